@@ -4,8 +4,6 @@ import (
 	"context"
 	"runtime/debug"
 
-	"github.com/google/uuid"
-
 	"github.com/mcpctx/mcpctx/audit"
 	"github.com/mcpctx/mcpctx/authctx"
 	"github.com/mcpctx/mcpctx/internal/digest"
@@ -47,7 +45,7 @@ func publicEvent(rec *record.Record, e record.Event) audit.Event {
 	if e.Session != nil {
 		event.Session = digest.Fingerprint(e.Session.ID)
 	}
-	if !rec.Stale() && rec.RequestID != uuid.Nil {
+	if !rec.Stale() && rec.RequestID != nil {
 		event.RequestID, event.ClientIP = rec.RequestID.String(), rec.IP
 	}
 	return event

@@ -25,7 +25,7 @@ type Values struct {
 func NewContext(ctx context.Context, v Values) context.Context {
 	ctx, rec := record.Derive(ctx)
 	if rec.Kind == 0 {
-		rec.Kind, rec.RequestID = record.Streamable, record.NewRequestID()
+		rec.Kind, rec.RequestID = record.Streamable, new(record.RequestID)
 	}
 	if i := slices.Index(kinds[:], v.Kind); i > 0 {
 		rec.Kind = record.Kind(i)

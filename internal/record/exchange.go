@@ -11,6 +11,7 @@ import (
 // facts that are learnt only after the wrapped handler has been called.
 type Exchange struct {
 	uri    string
+	id     RequestID
 	over   bool // it belongs to the remnant of a request that has returned
 	opener atomic.Bool
 	kept   atomic.Bool // see MarkKept
@@ -29,7 +30,8 @@ type Exchange struct {
 // Call [Exchange.Done] when the request returns.
 func Begin(ctx context.Context, base *Record, uri string) (context.Context, *Record) {
 	c, rec := carry(ctx, base)
-	rec.Exchange, rec.RequestID = &Exchange{uri: uri}, NewRequestID()
+	rec.Exchange = &Exchange{uri: uri}
+	rec.RequestID = &rec.Exchange.id
 	rec.Exchange.innermost.Store(rec)
 	rec.Exchange.track(c)
 	return c, rec

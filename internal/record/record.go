@@ -14,8 +14,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
-
-	"github.com/google/uuid"
 )
 
 // Kind is a transport. The zero Kind is unknown.
@@ -54,7 +52,7 @@ type Record struct {
 	Supplied  bool // Claims came from authctx.NewContext
 	MadeUp    bool // the session table sent this request, not a client
 
-	RequestID uuid.UUID
+	RequestID *RequestID
 	Version   string
 	Route     []Pair
 	Call      *Call
@@ -94,9 +92,6 @@ func (r *Record) RouteValue(name string) string {
 	return ""
 }
 
-// NewRequestID returns a random UUID.
-func NewRequestID() uuid.UUID { return uuid.New() }
-
 // Stale reports whether the record may belong to an earlier request than the
 // call that reads it.
 func (r *Record) Stale() bool {
@@ -115,7 +110,7 @@ func (r *Record) AsLocal(conn *Session) Record {
 	case r.Supplied && !r.Stale():
 		local.Claims, local.Supplied = r.Claims, true
 	}
-	local.Kind, local.RequestID = Local, NewRequestID()
+	local.Kind, local.RequestID = Local, new(RequestID)
 	if local.Session == nil {
 		local.Session, local.NoSession = conn, ErrNoLocalSession
 	}

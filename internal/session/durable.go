@@ -75,7 +75,7 @@ func (s *storedSessions) open(q *request, initialize *protocol.Message) error {
 		if d.outcome != initialized {
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			q.inEntry.remove() // Or the end would cancel it, and hide why it failed.
+			q.inEntry.Remove() // Or the end would cancel it, and hide why it failed.
 			t.end(e, endFailed)
 		}
 	}()

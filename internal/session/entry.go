@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/mcpctx/mcpctx/internal/list"
 	"github.com/mcpctx/mcpctx/internal/record"
 	"github.com/mcpctx/mcpctx/internal/session/backend"
 )
@@ -28,9 +29,9 @@ type entry struct {
 	since           time.Time // the earlier of when user got the session, and when they got that token
 	slot            slot      // none once it is gone
 	lastMessage     int64     // the part of the slot that is for the last message, or afterBatch
-	requests        list[request]
+	requests        list.List[request]
 	lastUse         time.Time
-	inGroup, inPool node[entry]
+	inGroup, inPool list.Node[entry]
 	sdk             *backend.Session // nil if the handler holds nothing for it
 	reported        time.Time        // the last use that the store has been told of
 }
@@ -51,7 +52,7 @@ const (
 // The rest of this file needs the table's lock, but for reap.
 
 func (e *entry) gone() bool      { return e.slot.group == nil }
-func (e *entry) idle() bool      { return e.requests.first == nil }
+func (e *entry) idle() bool      { return e.requests.Oldest() == nil }
 func (e *entry) anonymous() bool { return e.user == record.User{} }
 
 // add puts e in the table, in the slot that q has taken, and moves q into it.
@@ -99,16 +100,16 @@ func (t *Table) enter(e *entry, q *request) error {
 
 func (e *entry) join(q *request) {
 	q.entry = e
-	e.requests.push(&q.inEntry, q)
-	e.slot.group.busy.push(&e.inGroup, e)
-	e.inPool.remove()
+	e.requests.Push(&q.inEntry, q)
+	e.slot.group.busy.Push(&e.inGroup, e)
+	e.inPool.Remove()
 }
 
 // leave takes q out of its session, if it is in one.
 func (t *Table) leave(q *request) {
 	e := q.entry
 	q.entry = nil
-	q.inEntry.remove()
+	q.inEntry.Remove()
 	if e == nil || q.late || e.gone() {
 		return
 	}
@@ -116,8 +117,8 @@ func (t *Table) leave(q *request) {
 	if !e.idle() {
 		return
 	}
-	e.slot.group.idle.push(&e.inGroup, e)
-	e.slot.group.parent.idle.push(&e.inPool, e)
+	e.slot.group.idle.Push(&e.inGroup, e)
+	e.slot.group.parent.idle.Push(&e.inPool, e)
 	if t.closed {
 		t.drop(e, endShutdown)
 	} else if t.reaper == nil {
@@ -132,7 +133,7 @@ func (t *Table) reap() {
 	t.reaper = nil
 	next := t.idleTimeout
 	for _, p := range []*pool{&t.users, &t.anonymous} {
-		for e := p.idle.oldest(); e != nil; e = p.idle.oldest() {
+		for e := p.idle.Oldest(); e != nil; e = p.idle.Oldest() {
 			if left := t.idleTimeout - time.Since(e.lastUse); left > 0 {
 				next = min(next, left)
 				break
@@ -140,7 +141,7 @@ func (t *Table) reap() {
 			t.drop(e, endIdle)
 		}
 	}
-	if t.users.idle.oldest() != nil || t.anonymous.idle.oldest() != nil {
+	if t.users.idle.Oldest() != nil || t.anonymous.idle.Oldest() != nil {
 		t.reaper = time.AfterFunc(next, t.reap)
 	}
 }
@@ -166,13 +167,13 @@ func (t *Table) remove(e *entry, how record.End, reason string) (freed <-chan st
 	}
 	defer t.free(&e.slot) // This comes last, or Shutdown could see nothing pending.
 	delete(t.entries, e.key)
-	e.inGroup.remove()
-	e.inPool.remove()
+	e.inGroup.Remove()
+	e.inPool.Remove()
 	cause := errEnded
 	if reason == endShutdown {
 		cause = errClosed
 	}
-	for _, q := range e.requests.values() {
+	for _, q := range e.requests.Values() {
 		q.cancel(cause)
 	}
 	t.replaceSDK(e, nil)

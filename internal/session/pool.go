@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mcpctx/mcpctx/internal/digest"
+	"github.com/mcpctx/mcpctx/internal/list"
 	"github.com/mcpctx/mcpctx/internal/record"
 	"github.com/mcpctx/mcpctx/internal/session/durable"
 )
@@ -21,7 +22,7 @@ type size struct {
 // A pool is limited room. Users have one, and anonymous callers another.
 type pool struct {
 	used, max size
-	idle      list[entry]
+	idle      list.List[entry]
 }
 
 func (p *pool) fits(more size) bool {
@@ -33,7 +34,7 @@ type group struct {
 	pool
 	owner  owner
 	parent *pool
-	busy   list[entry]
+	busy   list.List[entry]
 	slots  int
 }
 
@@ -86,16 +87,16 @@ func (t *Table) take(o owner, need size) (slot, error) {
 func (t *Table) grow(s *slot, more size) error {
 	g := s.group
 	for !g.fits(more) {
-		if g.idle.oldest() == nil {
+		if g.idle.Oldest() == nil {
 			return errUserFull
 		}
-		t.drop(g.idle.oldest(), endEvicted)
+		t.drop(g.idle.Oldest(), endEvicted)
 	}
 	for !g.parent.fits(more) {
-		if g.parent.idle.oldest() == nil {
+		if g.parent.idle.Oldest() == nil {
 			return errFull
 		}
-		t.drop(victim(g.idle.oldest(), g.parent.idle.oldest()), endEvicted)
+		t.drop(victim(g.idle.Oldest(), g.parent.idle.Oldest()), endEvicted)
 	}
 	s.add(more.places, more.bytes)
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/mcpctx/mcpctx/internal/chain"
+	"github.com/mcpctx/mcpctx/internal/list"
 	"github.com/mcpctx/mcpctx/internal/protocol"
 	"github.com/mcpctx/mcpctx/internal/record"
 	"github.com/mcpctx/mcpctx/internal/refusal"
@@ -38,7 +39,7 @@ type request struct {
 	// These are written under the table's lock.
 	late    bool // it came during Shutdown, so it does not keep its session busy
 	entry   *entry
-	inEntry node[request]
+	inEntry list.Node[request]
 	slot    slot // of its stream, or of the session that it is about to open
 	stream  *stream
 }

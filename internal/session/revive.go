@@ -121,7 +121,7 @@ func (d *durableRequest) warnOfStrayAnswer() {
 		return
 	}
 	d.table.mu.Lock()
-	expected := slices.ContainsFunc(d.entry.requests.values(), func(q *request) bool {
+	expected := slices.ContainsFunc(d.entry.requests.Values(), func(q *request) bool {
 		// A call can ask anything. On a stream alone, a server sends pings and asks for roots.
 		return q != d.request && (q.post || m.Result.Action+m.Result.Model == "")
 	})

@@ -105,8 +105,12 @@ func (s *scale) addToString(p []byte) (used int) {
 	case c == 'u' && escaped:
 		s.noteName(true) // This escape could stand for any letter.
 	default:
-		s.text[s.length] = c
-		s.length++
+		n := 1
+		for n < len(p) && p[n] != '"' && p[n] != '\\' {
+			n++
+		}
+		s.length += uint8(copy(s.text[s.length:], p[:n])) //nolint:gosec // s.text is short.
+		return n
 	}
 	return 1
 }

@@ -55,7 +55,7 @@ func (q *request) openStream() error {
 		return errEnded
 	case q.rec.Claims == nil && !e.anonymous():
 		return errNoToken
-	case !slices.ContainsFunc(e.requests.values(), func(other *request) bool { return other.stream != nil && other.slot.places == 0 }):
+	case !slices.ContainsFunc(e.requests.Values(), func(other *request) bool { return other.stream != nil && other.slot.places == 0 }):
 		places = 0 // A session's first stream shares its place.
 	}
 	if err := t.reserve(q, places, weight); err != nil {
@@ -186,14 +186,14 @@ func (q *request) recheck(auth *record.Auth, claims *record.Claims, token string
 	}
 	q.table.mu.Unlock()
 	if current && revoked {
-		q.rec.Log().InfoContext(q.client, "mcpctx: stream ended", "cause", "its token is no longer accepted", "request_id", q.rec.RequestID)
+		q.rec.Log().InfoContext(q.client, "mcpctx: stream ended", "cause", "its token is no longer accepted", "request_id", q.rec.RequestID.String())
 		q.cancel(errToken)
 	}
 }
 
 // closeAnonymousStreams follows the claim of e by a user. The caller holds the table's lock.
 func (e *entry) closeAnonymousStreams() {
-	for _, q := range e.requests.values() {
+	for _, q := range e.requests.Values() {
 		if q.stream != nil && q.stream.claims == nil && q != e.sse {
 			q.cancel(nil)
 		}

@@ -108,7 +108,7 @@ func (t *Table) EndUser(user string, until time.Time) (freed []<-chan struct{}) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if g := t.groups[owner{User: user}]; g != nil {
-		for _, e := range append(g.busy.values(), g.idle.values()...) {
+		for _, e := range append(g.busy.Values(), g.idle.Values()...) {
 			if !e.since.After(until) {
 				freed = append(freed, t.end(e, endSignedOut))
 			}

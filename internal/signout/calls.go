@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcpctx/mcpctx/internal/digest"
+	"github.com/mcpctx/mcpctx/internal/list"
 	"github.com/mcpctx/mcpctx/internal/record"
 )
 
@@ -15,36 +16,31 @@ import (
 // it is a sign-out that works out the users of those that it finds still there.
 type calls struct {
 	mu       sync.Mutex
-	unsorted map[*call]struct{}
-	byUser   map[string]map[*call]struct{}
+	unsorted list.List[call]
+	byUser   map[string]*list.List[call]
 }
 
 type call struct {
 	claims *record.Claims
 	since  time.Time
 	cancel context.CancelCauseFunc
-	user   string // set once it is in byUser
+	user   string // set while it is in byUser
+	node   list.Node[call]
 }
 
 func (cs *calls) add(claims *record.Claims, cancel context.CancelCauseFunc) (remove func()) {
 	c := &call{claims: claims, since: claims.Since(), cancel: cancel}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if cs.unsorted == nil {
-		cs.unsorted, cs.byUser = map[*call]struct{}{}, map[string]map[*call]struct{}{}
-	}
-	cs.unsorted[c] = struct{}{}
+	cs.unsorted.Push(&c.node, c)
 	return func() {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
-		delete(cs.unsorted, c)
-		if c.user == "" {
-			return
-		}
-		delete(cs.byUser[c.user], c)
-		if len(cs.byUser[c.user]) == 0 {
+		c.node.Remove()
+		if c.user != "" && cs.byUser[c.user].Oldest() == nil {
 			delete(cs.byUser, c.user)
 		}
+		c.user = ""
 	}
 }
 
@@ -52,15 +48,17 @@ func (cs *calls) add(claims *record.Claims, cancel context.CancelCauseFunc) (rem
 func (cs *calls) cancel(user string, until time.Time) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	for c := range cs.unsorted {
+	for _, c := range cs.unsorted.Values() {
 		c.user = digest.User(c.claims.User())
 		if cs.byUser[c.user] == nil {
-			cs.byUser[c.user] = map[*call]struct{}{}
+			cs.byUser[c.user] = new(list.List[call])
 		}
-		cs.byUser[c.user][c] = struct{}{}
+		cs.byUser[c.user].Push(&c.node, c)
 	}
-	clear(cs.unsorted)
-	for c := range cs.byUser[user] {
+	if cs.byUser[user] == nil {
+		return
+	}
+	for _, c := range cs.byUser[user].Values() {
 		if !c.since.After(until) {
 			c.cancel(errSignedOut)
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/mcpctx/mcpctx/internal/chain"
 	"github.com/mcpctx/mcpctx/internal/digest"
 	"github.com/mcpctx/mcpctx/internal/kv"
+	"github.com/mcpctx/mcpctx/internal/list"
 	"github.com/mcpctx/mcpctx/internal/record"
 	"github.com/mcpctx/mcpctx/internal/refusal"
 	"github.com/mcpctx/mcpctx/store"
@@ -62,6 +63,7 @@ type List struct {
 // New returns a List.
 func New(config Config) *List {
 	l := &List{config: config, marks: map[string]time.Time{}}
+	l.calls.byUser = map[string]*list.List[call]{}
 	l.topic = sync.OnceValue(func() *bus.Topic[mark] {
 		return bus.Open(bus.Config[mark]{Store: config.Store, Name: "signout", Receive: l.receive, CatchUp: l.catchUp, Logger: config.Logger})
 	})
