@@ -14,23 +14,28 @@ import (
 	"github.com/mcpctx/mcpctx/internal/e2e/load"
 )
 
-// thinClient writes the same bytes to one connection for each call, but for the call's id.
+// thinClient writes the same bytes to one connection for each call, but for the call's id, and
+// the token and session id of each of callers in turn. Those must be as long as the first caller's.
 // moreArguments is empty, or members of the call's arguments with a comma after each.
-func thinClient(b *testing.B, ts *httptest.Server, q load.Request, moreArguments string) func() error {
+func thinClient(b *testing.B, ts *httptest.Server, moreArguments string, callers ...load.Request) func() error {
 	const firstID = 1_000_000_000
 	var request, body bytes.Buffer
-	q = q.Echo(firstID, greeting)
+	q := callers[0].Echo(firstID, greeting)
 	q.Body = strings.Replace(q.Body, `"arg":`, moreArguments+`"arg":`, 1)
 	if err := q.Outgoing(ts.URL + "/mcp").Write(&request); err != nil {
 		b.Fatal(err)
 	}
 	id, idAt := firstID, bytes.LastIndex(request.Bytes(), fmt.Append(nil, firstID))
+	tokenAt, sessionAt := strings.Index(request.String(), q.Token), strings.Index(request.String(), q.Session)
 	conn := must(net.Dial("tcp", ts.Listener.Addr().String()))
 	b.Cleanup(func() { conn.Close() })
 	answers := bufio.NewReader(conn)
 	return func() error {
 		id++
 		_ = fmt.Append(request.Bytes()[:idAt], id)
+		caller := &callers[id%len(callers)]
+		copy(request.Bytes()[tokenAt:], caller.Token)
+		copy(request.Bytes()[sessionAt:], caller.Session)
 		if _, err := conn.Write(request.Bytes()); err != nil {
 			return err
 		}

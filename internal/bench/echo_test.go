@@ -47,7 +47,7 @@ func BenchmarkEcho(b *testing.B) {
 						if !q.Modern {
 							q = must(load.Open(h, token))
 						}
-						return side{name: name, call: thinClient(b, ts, q, "")}
+						return side{name: name, call: thinClient(b, ts, "", q)}
 					}
 					compare(b, dial("mcpctx", ours(b, iss, echoServer(sdk, transport, false))), dial("bare", echoServer(sdk, transport, true)))
 				})
@@ -79,7 +79,7 @@ func BenchmarkEchoBehindPeers(b *testing.B) {
 	for _, sdk := range harness.SDKs {
 		bare := func() http.Handler { return echoServer(sdk, harness.Stateful, true) }
 		b.Run(string(sdk)+"/by-hand", func(b *testing.B) { againstBare(b, iss, sdk, byHand(b, iss, bare()), "") })
-		b.Run(string(sdk)+"/hash-only", func(b *testing.B) { againstBare(b, iss, sdk, hashOnly(bare()), "") })
+		b.Run(string(sdk)+"/floor", func(b *testing.B) { againstBare(b, iss, sdk, floor(bare()), "") })
 	}
 }
 
@@ -112,7 +112,7 @@ func againstBare(b *testing.B, iss issuer, sdk harness.SDK, h http.Handler, more
 	dial := func(name string, h http.Handler) side {
 		ts := httptest.NewServer(h)
 		b.Cleanup(ts.Close)
-		return side{name: name, call: thinClient(b, ts, must(load.Open(h, iss.token(0))), moreArguments)}
+		return side{name: name, call: thinClient(b, ts, moreArguments, must(load.Open(h, iss.token(0))))}
 	}
 	compare(b, dial("wrapped", h), dial("bare", echoServer(sdk, harness.Stateful, true)))
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -117,11 +118,19 @@ func rsaAlone(token string) func() error {
 	}
 }
 
-// hashOnly is the least that a middleware with a cache of tokens can do: it
-// hashes the token, and adds one value to the context. It checks nothing.
-func hashOnly(next http.Handler) http.Handler {
+// floor makes only the calls to the standard library that a request cannot do without. It hashes the
+// token, so that no cache holds one; it copies the headers, which a handler may read after they
+// have changed; and it makes the context that a sign-out cancels. It looks up and checks nothing.
+func floor(next http.Handler) http.Handler {
 	type key struct{}
+	type values struct {
+		token  tokencache.Key
+		header http.Header
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), key{}, tokencache.KeyOf(r.Header.Get("Authorization")))))
+		v := &values{tokencache.KeyOf(r.Header.Get("Authorization")), maps.Clone(r.Header)}
+		ctx, cancel := context.WithCancel(context.WithValue(r.Context(), key{}, v))
+		defer cancel()
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }

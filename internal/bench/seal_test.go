@@ -35,7 +35,7 @@ func BenchmarkSeal(b *testing.B) {
 		b.Run(string(sdk), func(b *testing.B) {
 			ts := httptest.NewServer(echoServer(sdk, harness.Modern, true))
 			b.Cleanup(ts.Close)
-			compare(b, side{name: "seal", call: sealAndOpen}, side{name: "echo", call: thinClient(b, ts, load.Request{Modern: true}, "")})
+			compare(b, side{name: "seal", call: sealAndOpen}, side{name: "echo", call: thinClient(b, ts, "", load.Request{Modern: true})})
 		})
 	}
 }
