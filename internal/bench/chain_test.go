@@ -67,7 +67,9 @@ func BenchmarkSeenToken(b *testing.B) {
 			compare(b, side{name: "peer", call: serving(p.wrap(b, iss, load.Stub{}), q.Incoming())}, us)
 		})
 	}
-	b.Run("floor", func(b *testing.B) { compare(b, side{name: "peer", call: serving(floor(load.Stub{}), q.Incoming())}, us) })
+	b.Run("floor", func(b *testing.B) {
+		compare(b, side{name: "peer", call: serving(floor(load.Stub{}), q.Incoming())}, us)
+	})
 	b.Run("rsa-alone", func(b *testing.B) { compare(b, side{name: "peer", call: rsaAlone(q.Token)}, us) })
 }
 

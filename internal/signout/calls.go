@@ -24,7 +24,7 @@ type call struct {
 	claims *record.Claims
 	since  time.Time
 	cancel context.CancelCauseFunc
-	user   string // set while it is in byUser
+	user   *string // its key in byUser, or nil while it is not there
 	node   list.Node[call]
 }
 
@@ -37,10 +37,10 @@ func (cs *calls) add(claims *record.Claims, cancel context.CancelCauseFunc) (rem
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
 		c.node.Remove()
-		if c.user != "" && cs.byUser[c.user].Oldest() == nil {
-			delete(cs.byUser, c.user)
+		if c.user != nil && cs.byUser[*c.user].Oldest() == nil {
+			delete(cs.byUser, *c.user)
 		}
-		c.user = ""
+		c.user = nil
 	}
 }
 
@@ -49,11 +49,12 @@ func (cs *calls) cancel(user string, until time.Time) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for _, c := range cs.unsorted.Values() {
-		c.user = digest.User(c.claims.User())
-		if cs.byUser[c.user] == nil {
-			cs.byUser[c.user] = new(list.List[call])
+		owner := digest.User(c.claims.User())
+		if cs.byUser[owner] == nil {
+			cs.byUser[owner] = new(list.List[call])
 		}
-		cs.byUser[c.user].Push(&c.node, c)
+		cs.byUser[owner].Push(&c.node, c)
+		c.user = &owner
 	}
 	if cs.byUser[user] == nil {
 		return

@@ -29,7 +29,7 @@ func TestDefaultChainKeepsToItsBudget(t *testing.T) {
 	if raceDetector() {
 		t.Skip("the race detector adds allocations")
 	}
-	const mostAllocs, mostBytes, runs = 14, 2100, 1000
+	const mostAllocs, mostBytes, runs = 13, 2100, 1000
 	issuer := newIssuer(t)
 	h := load.NewStack(t, mcpctx.Config{Issuer: issuer.URL}).Wrap(load.Stub{})
 	token := load.Token(issuer, 0)
