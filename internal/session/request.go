@@ -170,15 +170,23 @@ func (q *request) finish() {
 	if q.issued != nil {
 		q.issued.Opened(q.backend())
 	}
-	if q.entry != nil || q.stream != nil || q.slot.group != nil {
-		t := q.table
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if q.entry != nil && q.post && q.rec.Exchange.ReachedGoSDK() {
-			q.chargeLastMessage()
-		}
-		t.leave(q)
-		t.free(&q.slot)
+	if q.entry == nil && q.stream == nil && q.slot.group == nil {
+		return
+	}
+	var headerWeight int64
+	keptBySDK := q.entry != nil && q.post && q.rec.Exchange.ReachedGoSDK()
+	if keptBySDK {
+		headerWeight = q.headerWeight()
+	}
+	t := q.table
+	t.mu.Lock()
+	ended := keptBySDK && !q.chargeLastMessage(headerWeight)
+	t.leave(q)
+	t.free(&q.slot)
+	t.mu.Unlock()
+	if ended {
+		q.rec.Log().WarnContext(q.client, "mcpctx: session ended", "request_id", q.rec.RequestID.String(),
+			"cause", "go-sdk keeps a session's last message, and there is no room for this one; raise SessionOptions.MaxMemoryPerUser or MaxMemory")
 	}
 }
 

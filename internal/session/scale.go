@@ -106,7 +106,7 @@ func (s *scale) addToString(p []byte) (used int) {
 		s.noteName(true) // This escape could stand for any letter.
 	default:
 		n := 1
-		for n < len(p) && p[n] != '"' && p[n] != '\\' {
+		for n < min(len(p), len(s.text)) && p[n] != '"' && p[n] != '\\' {
 			n++
 		}
 		s.length += uint8(copy(s.text[s.length:], p[:n])) //nolint:gosec // s.text is short.

@@ -124,31 +124,35 @@ func (q *request) chargeMeta(weight int64) error {
 const afterBatch = -1
 
 // chargeLastMessage runs when the handler of a POST in a session has returned. go-sdk keeps the text
-// and the headers of the last message that it queued. If there is no room for them, the session ends.
-// The caller holds the table's lock.
-func (q *request) chargeLastMessage() {
+// and the headers of the last message that it queued. If there is no room for them, it ends the
+// session and returns false. The caller holds the table's lock.
+func (q *request) chargeLastMessage(headerWeight int64) (fits bool) {
 	const ordinary = 8 << 10 // baseWeight allows for this much.
-	e, weight := q.entry, q.weighed.read.Load()
+	t, e, weight := q.table, q.entry, q.weighed.read.Load()
 	if q.body != nil {
 		weight = int64(len(q.body.Bytes()))
 	}
-	weight = min(weight+q.headerWeight(), q.table.mostWeight())
+	weight += headerWeight
 	more := max(weight-ordinary, 0)
 	// A batch leaves the SDK's queue with room to spare, so from then on a message joins those before it.
 	if q.weighed.batch.Load() || q.body != nil && bytes.HasPrefix(bytes.TrimSpace(q.body.Bytes()), []byte("[")) {
 		e.lastMessage = afterBatch
 	}
 	more -= max(e.lastMessage, 0)
-	// Only an answer shows that this message was queued, and so has replaced the one before.
-	if e.gone() || more == 0 || more < 0 && q.Status() != http.StatusOK {
-		return
+	// Only an answer shows that this message was queued, and so has replaced the one before. A 413 shows that it was not.
+	if e.gone() || more == 0 || more < 0 && q.Status() != http.StatusOK || q.Status() == http.StatusRequestEntityTooLarge {
+		return true
 	}
 	if e.lastMessage != afterBatch {
 		e.lastMessage += more
 	}
-	if q.table.grow(&e.slot, size{bytes: more}) != nil {
-		q.table.drop(e, endEvicted)
+	// It is too late to refuse a message that is over the limit for one request. It may still use room that is free.
+	room, g := size{bytes: more}, e.slot.group
+	fits = (weight <= t.mostWeight() || g.fits(room) && g.parent.fits(room)) && t.grow(&e.slot, room) == nil
+	if !fits {
+		t.drop(e, endEvicted)
 	}
+	return fits
 }
 
 // reserve takes a slot for q, with places and the given weight beside that of the URL. The caller holds t.mu.

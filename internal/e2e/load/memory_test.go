@@ -3,6 +3,7 @@ package load_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"runtime"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/mcpctx/mcpctx"
 	"github.com/mcpctx/mcpctx/internal/e2e/harness"
 	"github.com/mcpctx/mcpctx/internal/e2e/load"
+	"github.com/mcpctx/mcpctx/internal/testenv"
 	"github.com/mcpctx/mcpctx/middleware"
 )
 
@@ -169,6 +171,26 @@ func TestLastMessageCountsAgainstTheCallersShare(t *testing.T) {
 			}, func(int) string { return fmt.Sprint(streaming) }, text, 20, 3<<19)
 		}
 	})
+}
+
+func TestLastMessageOverAQuarterOfTheShareIsChargedInFullAndEndsNoOtherSession(t *testing.T) {
+	log := new(testenv.Log)
+	stack := must(mcpctx.New(mcpctx.Config{
+		Verifier: byName, Session: middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}, Logger: slog.New(slog.NewTextHandler(log, nil)),
+	}))
+	t.Cleanup(func() { _ = stack.Shutdown(context.WithoutCancel(t.Context())) })
+	h := stack.Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+	first, second := must(load.Open(h, "ann")), must(load.Open(h, "ann"))
+	large := func(q load.Request, size int) *http.Request { return q.Echo(1, strings.Repeat("x", size)).Incoming() }
+
+	wantStatus(t, "a call that the SDK refuses", h, large(first, 5<<20), 413)
+	wantStatus(t, "a call for which there is room", h, large(first, 600<<10), 200)
+	wantStatus(t, "a call for which there is none", h, large(second, 600<<10), 200)
+	if !strings.Contains(log.String(), "SessionOptions.MaxMemoryPerUser") {
+		t.Errorf("the log does not name the setting: %s", log)
+	}
+	wantStatus(t, "the session whose message did not fit", h, second.Incoming(), 404)
+	wantStatus(t, "the other session", h, first.Incoming(), 200)
 }
 
 // After a batch, go-sdk's queue has room to spare, and a later message does not take the place of the earlier ones.
