@@ -34,7 +34,9 @@ type request struct {
 	weighed weighedBody
 	route   *chi.Context     // as it was before the handler ran, if the request may open a session
 	issued  *backend.Session // what the handler opened for it
-	post    bool
+	// headerWeight is taken at the start, because go-sdk gives the header to handlers, which may change it at any time.
+	headerWeight int64
+	post         bool
 
 	// These are written under the table's lock.
 	late    bool // it came during Shutdown, so it does not keep its session busy
@@ -53,6 +55,7 @@ func (t *Table) serve(w http.ResponseWriter, r *http.Request, rec *record.Record
 	q := &request{table: t, r: r, rec: rec, next: next, post: r.Method == http.MethodPost, client: r.Context()}
 	q.Writer = chain.Writer{ResponseWriter: w, Observer: q}
 	q.body, _ = r.Body.(*protocol.Body)
+	q.headerWeight = weighHeader(r.Header)
 
 	q.ctx, q.cancel = context.WithCancelCause(q.client)
 	defer q.cancel(nil)
@@ -173,14 +176,9 @@ func (q *request) finish() {
 	if q.entry == nil && q.stream == nil && q.slot.group == nil {
 		return
 	}
-	var headerWeight int64
-	keptBySDK := q.entry != nil && q.post && q.rec.Exchange.ReachedGoSDK()
-	if keptBySDK {
-		headerWeight = q.headerWeight()
-	}
 	t := q.table
 	t.mu.Lock()
-	ended := keptBySDK && !q.chargeLastMessage(headerWeight)
+	ended := q.entry != nil && q.post && q.rec.Exchange.ReachedGoSDK() && !q.chargeLastMessage()
 	t.leave(q)
 	t.free(&q.slot)
 	t.mu.Unlock()

@@ -45,7 +45,7 @@ func (q *request) isStream() bool {
 
 // openStream makes the request a stream.
 func (q *request) openStream() error {
-	t, e, weight := q.table, q.entry, q.headerWeight()
+	t, e := q.table, q.entry
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	places := 1
@@ -58,7 +58,7 @@ func (q *request) openStream() error {
 	case !slices.ContainsFunc(e.requests.Values(), func(other *request) bool { return other.stream != nil && other.slot.places == 0 }):
 		places = 0 // A session's first stream shares its place.
 	}
-	if err := t.reserve(q, places, weight); err != nil {
+	if err := t.reserve(q, places, q.headerWeight); err != nil {
 		return err
 	}
 	q.stream = &stream{cutOff: make(chan struct{})}

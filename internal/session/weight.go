@@ -126,13 +126,13 @@ const afterBatch = -1
 // chargeLastMessage runs when the handler of a POST in a session has returned. go-sdk keeps the text
 // and the headers of the last message that it queued. If there is no room for them, it ends the
 // session and returns false. The caller holds the table's lock.
-func (q *request) chargeLastMessage(headerWeight int64) (fits bool) {
+func (q *request) chargeLastMessage() (fits bool) {
 	const ordinary = 8 << 10 // baseWeight allows for this much.
 	t, e, weight := q.table, q.entry, q.weighed.read.Load()
 	if q.body != nil {
 		weight = int64(len(q.body.Bytes()))
 	}
-	weight += headerWeight
+	weight += q.headerWeight
 	more := max(weight-ordinary, 0)
 	// A batch leaves the SDK's queue with room to spare, so from then on a message joins those before it.
 	if q.weighed.batch.Load() || q.body != nil && bytes.HasPrefix(bytes.TrimSpace(q.body.Bytes()), []byte("[")) {
@@ -169,9 +169,9 @@ func (t *Table) reserve(q *request, places int, weight int64) (err error) {
 // mostWeight is the limit for one request, so that one cannot end many sessions.
 func (t *Table) mostWeight() int64 { return min(t.opts.MaxMemoryPerUser, t.opts.MaxMemory) / 4 }
 
-// headerWeight returns the weight of the request's headers, which live as long as it does.
-func (q *request) headerWeight() (weight int64) {
-	for name, values := range q.r.Header {
+// weighHeader returns the weight of a request's header, which lives as long as the request does.
+func weighHeader(h http.Header) (weight int64) {
+	for name, values := range h {
 		for _, v := range values {
 			weight += int64(len(name) + len(v) + valueWeight)
 		}

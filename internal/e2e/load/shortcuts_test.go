@@ -51,6 +51,25 @@ func TestHandlerCannotChangeTheNextRequestsClaims(t *testing.T) {
 	}
 }
 
+// A notification's handler runs while its request returns. Reading a map that it writes would end the process.
+// It takes the race detector to see that every time.
+func TestHandlerMayChangeItsHeaderWhileItsRequestReturns(t *testing.T) {
+	s, changed := harness.NewServer(harness.GoSDK), make(chan error, 1)
+	s.Go.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "notifications/initialized" {
+				req.GetExtra().Header.Del("Accept-Language")
+				changed <- errOf(transportinfo.Header(ctx, "Accept-Language"))
+			}
+			return next(ctx, method, req)
+		}
+	})
+	must(load.Open(load.NewStack(t, mcpctx.Config{Verifier: byName}).Wrap(s.HTTP(harness.Stateful)), "ann"))
+	if err := <-changed; err != nil {
+		t.Errorf("the accessor lost the header: %v", err)
+	}
+}
+
 func TestBatchKeepsItsValuesAfterItsRequestReturns(t *testing.T) {
 	started, returned, seen := make(chan struct{}), make(chan struct{}), make(chan error)
 	s := harness.NewServer(harness.GoSDK).Add(harness.Notification, "", func(ctx context.Context, arg string) (string, error) {
