@@ -31,9 +31,11 @@ func ExampleNew() {
 	log.Println(db.List(ctx, "owner", ""))
 }
 
-// A migration for Options.Prefix "shop_".
-func Example_schema() {
-	migration := strings.ReplaceAll(pgstore.Schema, "mcpctx_", "shop_")
+func ExampleSchema() {
+	migration, err := pgstore.Schema(&pgstore.Options{Prefix: "shop_"})
+	if err != nil {
+		panic(err)
+	}
 
 	first, _, _ := strings.Cut(migration, "\n")
 	fmt.Println(first)

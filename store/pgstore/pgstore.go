@@ -40,6 +40,17 @@ const defaultPrefix = "mcpctx_"
 // validPrefix matches what is safe in a statement, and short enough that PostgreSQL cuts no name.
 var validPrefix = regexp.MustCompile(`^([A-Za-z_]\w{0,62}\.)?[A-Za-z_]\w{0,39}$`)
 
+// checked returns opts, which may be nil, with their defaults.
+func checked(opts *Options) (Options, error) {
+	o, c := setting.Of(opts), setting.Check("pgstore: Options.")
+	o.Prefix = cmp.Or(strings.TrimSpace(o.Prefix), defaultPrefix)
+	if !validPrefix.MatchString(o.Prefix) {
+		c.Fail("Prefix", `%q cannot begin a table's name; use up to 40 letters, digits and underscores, as in "shop_" or "app.shop_"`, o.Prefix)
+	}
+	o.SweepInterval = setting.Limit(c, "SweepInterval", o.SweepInterval, time.Minute)
+	return o, c.Err()
+}
+
 // A Store is a [store.Store] and a [store.PubSub] in PostgreSQL.
 type Store struct {
 	sql *sqlstore.Store
@@ -59,20 +70,15 @@ func New(ctx context.Context, db *sql.DB, opts *Options) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("pgstore: the database is nil; open one with sql.Open")
 	}
-	o, c := setting.Of(opts), setting.Check("pgstore: Options.")
-	prefix := cmp.Or(strings.TrimSpace(o.Prefix), defaultPrefix)
-	if !validPrefix.MatchString(prefix) {
-		c.Fail("Prefix", `%q cannot begin a table's name; use up to 40 letters, digits and underscores, as in "shop_" or "app.shop_"`, prefix)
-	}
-	interval := setting.Limit(c, "SweepInterval", o.SweepInterval, time.Minute)
-	if err := c.Err(); err != nil {
+	o, err := checked(opts)
+	if err != nil {
 		return nil, err
 	}
-	d := newDatabase(db, prefix)
+	d := newDatabase(db, o.Prefix)
 	if err := d.setUp(ctx); err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
-	return &Store{sql: sqlstore.New("pgstore", d, interval)}, nil
+	return &Store{sql: sqlstore.New("pgstore", d, o.SweepInterval)}, nil
 }
 
 // Close stops the sweeping of expired rows. It leaves the database open, and always returns nil.

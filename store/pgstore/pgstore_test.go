@@ -108,7 +108,7 @@ func TestNewMakesItsTablesOrSaysWhyNot(t *testing.T) {
 		"they are there":             {replies: []reply{version(1)}, want: "<nil>"},
 		"they are missing":           {replies: []reply{missing, {}, version(1)}, want: "<nil>"},
 		"another replica makes them": {replies: []reply{missing, taken, version(1)}, want: "<nil>"},
-		"it may not make them":       {replies: []reply{missing, denied, missing}, want: "run pgstore.Schema by hand"},
+		"it may not make them":       {replies: []reply{missing, denied, missing}, want: "pgstore.Schema by hand"},
 		"they are newer":             {replies: []reply{version(2)}, want: "upgrade mcpctx"},
 		"they have no version":       {replies: []reply{version(0)}, want: "holds no version"},
 		"a prefix with a schema":     {opts: pgstore.Options{Prefix: " App.Shop_ "}, replies: []reply{version(1)}, want: "<nil>"},
@@ -169,7 +169,14 @@ func TestSwapTellsWhatItsRepliesMean(t *testing.T) {
 
 func TestSchemaIsVersion1(t *testing.T) {
 	golden, err := os.ReadFile("testdata/v1.sql")
-	if err != nil || !strings.HasPrefix(string(golden), pgstore.Schema+"\nINSERT INTO mcpctx_records") {
+	schema, schemaErr := pgstore.Schema(nil)
+	if err := errors.Join(err, schemaErr); err != nil || !strings.HasPrefix(string(golden), schema+"\nINSERT INTO mcpctx_records") {
 		t.Errorf("Schema differs from testdata/v1.sql; error %v", err)
+	}
+}
+
+func TestSchemaRefusesAPrefixThatIsNoName(t *testing.T) {
+	if schema, err := pgstore.Schema(&pgstore.Options{Prefix: "my shop"}); err == nil || !strings.Contains(err.Error(), "Options.Prefix") {
+		t.Errorf("got %.30q and the error %v", schema, err)
 	}
 }

@@ -9,10 +9,18 @@ import (
 
 const schemaVersion = 1
 
-// Schema makes the tables that [New] would, for those who migrate by hand. Run it in one
-// transaction. For another [Options.Prefix], put that in the place of each "mcpctx_".
-// The store then needs only SELECT, INSERT, UPDATE and DELETE on these tables.
-const Schema = `CREATE TABLE mcpctx_version (version integer PRIMARY KEY);
+// Schema returns the SQL that makes the tables which [New] would make with opts, for those who
+// migrate by hand. Run it in one transaction. The store then needs only SELECT, INSERT, UPDATE
+// and DELETE on these tables. Nil options are the defaults, and wrong ones give New's error.
+func Schema(opts *Options) (string, error) {
+	o, err := checked(opts)
+	if err != nil {
+		return "", err
+	}
+	return newDatabase(nil, o.Prefix).named(schema), nil
+}
+
+const schema = `CREATE TABLE mcpctx_version (version integer PRIMARY KEY);
 INSERT INTO mcpctx_version VALUES (1);
 
 CREATE TABLE mcpctx_records (
@@ -44,10 +52,10 @@ func (d *database) setUp(ctx context.Context) error {
 	if sqlState(err) == undefinedTable {
 		// Statements that are sent together are one transaction. If replicas race, one commits
 		// and only then do the others fail. So a failure counts only if the tables are still missing.
-		_, failure := d.exec(ctx, d.named(Schema))
+		_, failure := d.exec(ctx, d.named(schema))
 		version, err = d.version(ctx)
 		if err != nil && failure != nil {
-			return fmt.Errorf("the tables could not be made; let this role create them, run pgstore.Schema by hand, or set another Options.Prefix: %w", failure)
+			return fmt.Errorf("the tables could not be made; let this role create them, run the SQL of pgstore.Schema by hand, or set another Options.Prefix: %w", failure)
 		}
 	}
 	switch {

@@ -97,6 +97,13 @@ func (s site) run(t testing.TB, statement string) {
 	must(t, err)
 }
 
+// schema returns the SQL for the default prefix, which run replaces.
+func schema(t testing.TB) string {
+	text, err := pgstore.Schema(nil)
+	must(t, err)
+	return text
+}
+
 // await returns once a query gives true.
 func (s site) await(t *testing.T, query string) {
 	t.Helper()
@@ -244,7 +251,7 @@ func runsOnTablesMadeByHand(t *testing.T, admin site) {
 		t.Errorf("New without tables: %v", err)
 	}
 
-	admin.run(t, pgstore.Schema+fmt.Sprintf(`GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %[1]s TO %[1]s;
+	admin.run(t, schema(t)+fmt.Sprintf(`GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %[1]s TO %[1]s;
 		INSERT INTO mcpctx_records VALUES ('owner', 'expired', 1, 1, '')`, name))
 	s := limited.open(t)
 	swap(t, s, swap(t, s, swap(t, s, 0, record("first")), record("second")), nil)
@@ -261,7 +268,7 @@ func leavesOthersTablesAlone(t *testing.T, site site) {
 }
 
 func sweepsInBatchesAndWaitsForNoLock(t *testing.T, site site) {
-	site.run(t, pgstore.Schema+`
+	site.run(t, schema(t)+`
 		INSERT INTO mcpctx_records SELECT 'old', i, i, i, '' FROM generate_series(1, 1000) i;
 		INSERT INTO mcpctx_records VALUES ('owner', 'name', 1, 7258118400123, 'stays');
 		INSERT INTO mcpctx_messages SELECT i, 'topic', '', i FROM generate_series(1, 1000) i;
