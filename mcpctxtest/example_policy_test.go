@@ -42,6 +42,12 @@ func TestCheckJudgesAsAServerDoes(t *testing.T) {
 	reader, other := mcpctxtest.Request{User: "ann", Scopes: []string{"read"}}, mcpctxtest.Request{User: "bob"}
 	locked, based := policy, policy
 	locked.ListLocked, based.Base = true, []string{"read"}
+	noStreams := middleware.ScopePolicy{Authorize: func(_ context.Context, t middleware.Target) error {
+		if t.Method == "" {
+			return authctx.ErrForbidden
+		}
+		return nil
+	}}
 	read := func(arguments string) middleware.Target {
 		return middleware.Target{Tool: "read_file", Arguments: []byte(arguments)}
 	}
@@ -58,6 +64,9 @@ func TestCheckJudgesAsAServerDoes(t *testing.T) {
 		{policy, mcpctxtest.Request{}, read(`{"folder":"public"}`), absent.Anonymous},
 		{policy, reader, middleware.Target{Tool: "unlisted"}, authctx.ErrForbidden},
 		{based, other, middleware.Target{Method: "ping"}, authctx.ErrInsufficientScope},
+		{noStreams, reader, middleware.Target{Method: "ping"}, nil},
+		{noStreams, reader, middleware.Target{}, authctx.ErrForbidden},
+		{policy, reader, middleware.Target{}, nil},
 		{policy, reader, listing, nil},
 		{policy, other, listing, authctx.ErrInsufficientScope},
 		{locked, other, listing, nil},
