@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 
 	"github.com/mcpctx/mcpctx/internal/e2e/load"
+	"github.com/mcpctx/mcpctx/internal/record"
 	"github.com/mcpctx/mcpctx/internal/tokencache"
 )
 
@@ -118,17 +118,20 @@ func rsaAlone(token string) func() error {
 	}
 }
 
-// floor makes only the calls to the standard library that a request cannot do without. It hashes the
+// floor does only what no library with the same promises could leave out. It hashes the
 // token, so that no cache holds one; it copies the headers, which a handler may read after they
 // have changed; and it makes the context that a sign-out cancels. It looks up and checks nothing.
 func floor(next http.Handler) http.Handler {
 	type key struct{}
 	type values struct {
 		token  tokencache.Key
-		header http.Header
+		fields []record.Pair
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &values{tokencache.KeyOf(r.Header.Get("Authorization")), maps.Clone(r.Header)}
+		v := &values{tokencache.KeyOf(r.Header.Get("Authorization")), make([]record.Pair, 0, len(r.Header))}
+		for name, lines := range r.Header {
+			v.fields = append(v.fields, record.Pair{Name: name, Value: lines[0]})
+		}
 		ctx, cancel := context.WithCancel(context.WithValue(r.Context(), key{}, v))
 		defer cancel()
 		next.ServeHTTP(w, r.WithContext(ctx))

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -19,7 +20,6 @@ import (
 	"github.com/mcpctx/mcpctx"
 	"github.com/mcpctx/mcpctx/internal/e2e/harness"
 	"github.com/mcpctx/mcpctx/internal/e2e/load"
-	"github.com/mcpctx/mcpctx/internal/testenv/turns"
 	"github.com/mcpctx/mcpctx/mcpctxtest"
 	"github.com/mcpctx/mcpctx/middleware"
 )
@@ -27,15 +27,15 @@ import (
 const (
 	// sessionsVariable tells a process that it is one side of BenchmarkManySessions, and how many sessions it has.
 	sessionsVariable = "MCPCTX_BENCH_SESSIONS"
-	callsPerBatch    = 100
+	callsPerBatch    = 200
 )
 
 // BenchmarkManySessions is an echo call on a server with 200,000 sessions, against one with 2,000.
-// Each has 2,000 users, and is called in all its sessions in random order. The times are those of a batch.
+// Each has 2,000 users, and is called in all its sessions in random order.
 //
 // Each side is a process, so that it pays for collecting its own heap. The large heap is collected
-// so seldom that a median leaves that out. So "cpu-many/few" compares all the processor time
-// that a call takes, and the benchmark has to run until "many-collections" is three or more.
+// so seldom that a median would leave that out. So the figures are of processor time, from the end of
+// a side's first collection to the end of its last. That takes a -benchtime of a few minutes.
 func BenchmarkManySessions(b *testing.B) {
 	for _, sdk := range harness.SDKs {
 		b.Run(string(sdk)+"/mcpctx", func(b *testing.B) { manyAgainstFew(b, sdk, false) })
@@ -49,55 +49,68 @@ func manyAgainstFew(b *testing.B, sdk harness.SDK, bare bool) {
 		b.SkipNow() // The first process reports.
 	}
 	many, few := startSide(b, 200_000), startSide(b, 2_000)
-	turns.Compare(b, 1, turns.Side{Name: "many", Call: many.batch}, turns.Side{Name: "few", Call: few.batch})
-	b.ReportMetric(many.cpuPerBatch()/few.cpuPerBatch(), "cpu-many/few")
-	b.ReportMetric(float64(many.now.collections-many.atStart.collections), "many-collections")
+	for b.Loop() {
+		many.batch(b)
+		few.batch(b)
+	}
+	if many.last.collections == many.first.collections {
+		b.Fatal("the large heap was not collected twice; give a longer -benchtime")
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(many.cpuPerCall(), "many-cpu-ns")
+	b.ReportMetric(few.cpuPerCall(), "few-cpu-ns")
+	b.ReportMetric(many.cpuPerCall()/few.cpuPerCall(), "many/few")
+	b.ReportMetric(float64(many.last.collections-many.first.collections), "many-collections")
 }
 
-// A usage is what a process has used since it began.
-type usage struct{ cpuNanoseconds, collections int64 }
+// A usage is what a process has done since it began.
+type usage struct{ calls, cpuNanoseconds, collections int64 }
 
 // A sideProcess runs serveBatches.
 type sideProcess struct {
-	orders       io.Writer
-	reports      io.Reader
-	batches      int
-	atStart, now usage
+	orders      io.Writer
+	reports     io.Reader
+	now         usage
+	first, last usage // after the first batch in which a collection ended, and after the latest
 }
 
 // startSide runs b again in a process of its own, and returns when that has opened its sessions.
 func startSide(b *testing.B, sessions int) *sideProcess {
+	reports, reporter, err := os.Pipe()
+	must(0, err)
+	log := new(strings.Builder)
 	cmd := exec.Command(must(os.Executable()), "-test.run=^$", "-test.bench="+b.Name())
 	cmd.Env = append(os.Environ(), fmt.Sprint(sessionsVariable, "=", sessions))
-	log := new(strings.Builder)
-	cmd.Stdout = log
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{reporter}
 	orders := must(cmd.StdinPipe())
-	p := &sideProcess{orders: orders, reports: bufio.NewReader(must(cmd.StderrPipe()))}
 	must(0, cmd.Start())
 	b.Cleanup(func() {
 		orders.Close()
+		reports.Close()
 		if err := cmd.Wait(); err != nil {
 			b.Errorf("the side with %d sessions: %v\n%s", sessions, err, log)
 		}
 	})
-	if err := p.batch(0); err != nil {
-		b.Fatal(err)
-	}
-	p.atStart, p.batches = p.now, 0
+	p := &sideProcess{orders: orders, reports: bufio.NewReader(reports)}
+	reporter.Close() // Or the reports would not end with a process that fails.
+	p.batch(b)
 	return p
 }
 
-func (p *sideProcess) batch(int) error {
-	if _, err := fmt.Fprintln(p.orders); err != nil {
-		return err
+func (p *sideProcess) batch(b *testing.B) {
+	before := p.now
+	fmt.Fprintln(p.orders) // If the process has ended, the next line fails too.
+	if _, err := fmt.Fscanln(p.reports, &p.now.cpuNanoseconds, &p.now.collections); err != nil {
+		b.Fatal(err)
 	}
-	p.batches++
-	_, err := fmt.Fscanln(p.reports, &p.now.cpuNanoseconds, &p.now.collections)
-	return err
+	p.now.calls += callsPerBatch
+	if before.calls > 0 && p.now.collections > before.collections {
+		p.first, p.last = cmp.Or(p.first, p.now), p.now
+	}
 }
 
-func (p *sideProcess) cpuPerBatch() float64 {
-	return float64(p.now.cpuNanoseconds-p.atStart.cpuNanoseconds) / float64(p.batches)
+func (p *sideProcess) cpuPerCall() float64 {
+	return float64(p.last.cpuNanoseconds-p.first.cpuNanoseconds) / float64(p.last.calls-p.first.calls)
 }
 
 // serveBatches opens the sessions. For each line of its input it then makes a batch of calls, and reports its usage.
@@ -120,6 +133,7 @@ func serveBatches(b *testing.B, sdk harness.SDK, bare bool, n int) {
 	b.Cleanup(ts.Close)
 	call := thinClient(b, ts, "", sessions...)
 
+	reporter := os.NewFile(3, "reports") // This is the first of Cmd.ExtraFiles.
 	collections := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
 		for range callsPerBatch {
@@ -130,6 +144,6 @@ func serveBatches(b *testing.B, sdk harness.SDK, bare bool, n int) {
 		var used syscall.Rusage
 		must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &used))
 		metrics.Read(collections)
-		fmt.Fprintln(os.Stderr, used.Utime.Nano()+used.Stime.Nano(), collections[0].Value.Uint64())
+		fmt.Fprintln(reporter, used.Utime.Nano()+used.Stime.Nano(), collections[0].Value.Uint64())
 	}
 }
