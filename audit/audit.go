@@ -12,14 +12,15 @@ import (
 	"github.com/mcpctx/mcpctx/authctx"
 )
 
-// A Kind is a kind of Event.
+// A Kind is a kind of Event. Later releases may add kinds.
 type Kind string
 
 const (
 	// Call is a message that the server has handled, well or not. It needs the SDK's adapter.
 	// mcp-go shows its adapter no notification, and no request that it cannot decode.
 	Call Kind = "call"
-	// Refusal is a request or a call that the stack has turned away. There is no Call for it.
+	// Refusal is a request or a call that the stack has turned away. There is no Call for it, unless
+	// its handler had begun: a call that a sign-out or its session's end interrupts can have both.
 	Refusal Kind = "refusal"
 	// SessionStart is a session that this process has begun to hold. A durable
 	// session starts, and ends, on each replica that serves it.

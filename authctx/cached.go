@@ -43,7 +43,7 @@ type CacheOptions struct {
 // a timeout, and none of a request's values. For several APIs, [Combine] their verifiers and
 // cache the result. With a cache for each, one API's good tokens would count as another's failures.
 //
-// The result passes on v's Issuers, Ready and Shutdown methods. opts may be nil.
+// The result passes on v's Issuers, Ready, APIKeysOnly and Shutdown methods. opts may be nil.
 // Cached panics if v is nil or an option is negative.
 func Cached(v Verifier, opts *CacheOptions) Verifier {
 	if isNil(v) {

@@ -156,8 +156,8 @@ func specificity(err error) int {
 // Issuers returns those of all the verifiers, each once.
 func (c *Combined) Issuers() []string { return slices.Clone(c.issuers) }
 
-// APIKeysOnly reports whether all the verifiers come from [APIKeys]. An mcpctx.Stack
-// then serves no metadata, which would send clients to look for an issuer.
+// APIKeysOnly reports whether all the verifiers say so of themselves, as those of [APIKeys] do. Unless it
+// has an Issuer, an mcpctx.Stack then serves no metadata, which would send clients to look for one.
 func (c *Combined) APIKeysOnly() bool {
 	return !slices.ContainsFunc(c.all, func(v Verifier) bool {
 		keys, ok := v.(interface{ APIKeysOnly() bool })

@@ -16,7 +16,7 @@ var ErrInvalidToken = refusal.ErrInvalidToken
 //
 //	Issuers() []string               // the authorization servers to advertise
 //	Ready(ctx context.Context) error // whether tokens can be checked now
-//	APIKeysOnly() bool               // whether there is nowhere to sign in, and so no metadata to serve
+//	APIKeysOnly() bool               // whether it takes only keys that are handed out, so that clients need no metadata
 type Verifier interface {
 	// Verify returns the claims of a good token, with a Subject. An error that wraps
 	// [ErrInvalidToken] gives the client 401, and one that wraps [ErrForbidden] 403. Any other

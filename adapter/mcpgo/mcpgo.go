@@ -12,7 +12,8 @@
 // # What the SDK hides
 //
 // It shows an adapter no notifications, so transportinfo.Call is absent.NotInstalled in their
-// handlers. It does not decode the _meta of completions and resources/subscribe. It runs
+// handlers. On stdio and in process, their request id is also a new one at each read.
+// The SDK does not decode the _meta of completions and resources/subscribe. It runs
 // OnRegisterSession hooks after it has answered initialize, so without the adapter they get
 // absent.Stale, as OnUnregisterSession hooks do at the end of an SSE stream.
 //
