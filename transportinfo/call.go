@@ -33,35 +33,5 @@ func Call(ctx context.Context) (*CallInfo, error) {
 	if rec == nil || rec.Call == nil {
 		return nil, errNoCall
 	}
-	return (*CallInfo)(rec.Call).clone(), nil
-}
-
-func (c *CallInfo) clone() *CallInfo {
-	clone := *c
-	if c.Meta != nil {
-		clone.Meta = cloneObject(c.Meta)
-	}
-	return &clone
-}
-
-func cloneObject(object map[string]any) map[string]any {
-	clone := make(map[string]any, len(object))
-	for name, v := range object {
-		clone[name] = cloneJSON(v)
-	}
-	return clone
-}
-
-func cloneJSON(v any) any {
-	switch v := v.(type) {
-	case map[string]any:
-		return cloneObject(v)
-	case []any:
-		clone := make([]any, len(v))
-		for i := range v {
-			clone[i] = cloneJSON(v[i])
-		}
-		return clone
-	}
-	return v
+	return (*CallInfo)(rec.Call.Clone()), nil
 }

@@ -49,7 +49,7 @@ func NewContext(ctx context.Context, v Values) context.Context {
 		rec.Route = append(rec.Route, record.Pair{Name: name, Value: value})
 	}
 	if v.Call != nil {
-		rec.Call = (*record.Call)(v.Call.clone())
+		rec.Call = (*record.Call)(v.Call).Clone()
 	}
 	return ctx
 }

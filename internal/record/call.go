@@ -29,6 +29,7 @@ func (c *Call) SetTarget(t Target) {
 // SetCall makes r the record of call, and adds what the SDK's session may not know: what
 // _meta says from MCP 2026-07-28 on, and the client of a durable session.
 func (r *Record) SetCall(call *Call) {
+	call.Meta = cloneObject(call.Meta) // The SDK gives its map to the handler, which may change it while an accessor reads.
 	if s := r.Session; s != nil && s.Durable != nil && call.ClientName == "" {
 		call.ClientName, call.ClientVersion = s.Durable.ClientName, s.Durable.ClientVersion
 	}
@@ -42,4 +43,36 @@ func (r *Record) SetCall(call *Call) {
 	}
 	version, _ := call.Meta["io.modelcontextprotocol/protocolVersion"].(string)
 	r.Call, r.Version = call, cmp.Or(version, r.Version)
+}
+
+// Clone returns a copy that shares nothing changeable with c.
+func (c *Call) Clone() *Call {
+	clone := *c
+	clone.Meta = cloneObject(c.Meta)
+	return &clone
+}
+
+func cloneObject(object map[string]any) map[string]any {
+	if object == nil {
+		return nil
+	}
+	clone := make(map[string]any, len(object))
+	for name, v := range object {
+		clone[name] = cloneJSON(v)
+	}
+	return clone
+}
+
+func cloneJSON(v any) any {
+	switch v := v.(type) {
+	case map[string]any:
+		return cloneObject(v)
+	case []any:
+		clone := make([]any, len(v))
+		for i := range v {
+			clone[i] = cloneJSON(v[i])
+		}
+		return clone
+	}
+	return v
 }
