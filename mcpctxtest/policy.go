@@ -18,7 +18,7 @@ import (
 //
 // With t.Listing, nil means that the caller's list shows t. An empty t.Method is the one that
 // calls, gets, reads or lists what t names, and the zero Target is a GET that opens a stream. Check panics
-// if p is wrong, as middleware.Scopes does, or if t names several things, or is listing and names none.
+// if p is wrong, as middleware.Scopes does, or if t names several things, or none where it needs one.
 func Check(ctx context.Context, p middleware.ScopePolicy, t middleware.Target) error {
 	c := setting.Check("mcpctxtest: ScopePolicy.")
 	compiled := policy.Compile(c, policy.Settings[middleware.Target](p))
@@ -37,8 +37,8 @@ func Check(ctx context.Context, p middleware.ScopePolicy, t middleware.Target) e
 	add(record.Tool, t.Tool, protocol.CallTool, protocol.ListTools)
 	add(record.Prompt, t.Prompt, protocol.GetPrompt, protocol.ListPrompts)
 	add(record.URI, t.Resource, protocol.ReadResource, protocol.ListResources)
-	if len(use.Targets) > 1 || len(use.Targets) == 0 && t.Listing {
-		panic("mcpctxtest: the Target may have only one of Tool, Prompt and Resource, and with Listing it needs one")
+	if len(use.Targets) > 1 || len(use.Targets) == 0 && (t.Listing || t.Method == "" && t.Arguments != nil) {
+		panic("mcpctxtest: the Target may have only one of Tool, Prompt and Resource, and needs one for Listing or Arguments")
 	}
 	return compiled.Try(ctx, use, t.Listing)
 }
