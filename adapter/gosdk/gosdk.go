@@ -12,6 +12,9 @@
 //
 // Add your own receiving middleware before the adapter, so that it sees the right
 // values too: the SDK runs the last one added first.
+//
+// Clone req.Extra.Header before you change it. The messages of a batch share that
+// map and run in parallel, and the adapter reads it for each.
 package gosdk
 
 import (

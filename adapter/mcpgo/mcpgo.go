@@ -53,6 +53,9 @@ type Options struct {
 
 // Install adapts s, by adding to its hooks and middleware. Call it before s serves anything.
 // Calling it again is harmless, and options that are not nil replace the earlier ones.
+//
+// Middleware that was added before it runs outside it. If such middleware returns a result that
+// needs input, it must make a new one for each call, because its state is sealed in place.
 func Install(s *server.MCPServer, opts *Options) {
 	if s.GetHooks() == nil {
 		server.WithHooks(new(server.Hooks))(s)
