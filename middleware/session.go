@@ -40,9 +40,9 @@ type SessionOptions struct {
 	// MaxMemory and MaxMemoryPerUser limit, as Max and MaxPerUser do, the bytes that sessions
 	// and streams are estimated to hold, with what the SDK keeps of their requests. Users and
 	// anonymous callers have MaxMemory each. A request that would keep more than a quarter of
-	// either gets 413. go-sdk also keeps a session's last call: if that does not fit, it is
-	// answered, and the session then ends. The defaults are 512 MiB and 64 MiB, or 26 KiB
-	// for each session that Max and MaxPerUser allow if that is more.
+	// either gets 413. go-sdk also keeps a session's last message. If that does not fit, the
+	// session is evicted: after the answer, but on SSE at once. The defaults are 512 MiB and
+	// 64 MiB, or 26 KiB for each session that Max and MaxPerUser allow if that is more.
 	MaxMemory, MaxMemoryPerUser int64
 	// ListenPastExpiry is how long a subscriptions/listen stream may outlast its token. By
 	// default it ends with the token, and most clients then hear no more notifications,

@@ -28,7 +28,7 @@ type entry struct {
 	clientID        string
 	since           time.Time // the earlier of when user got the session, and when they got that token
 	slot            slot      // none once it is gone
-	lastMessage     int64     // the part of the slot that is for the last message, or afterBatch
+	queue           queue
 	requests        list.List[request]
 	lastUse         time.Time
 	inGroup, inPool list.Node[entry]
@@ -99,7 +99,7 @@ func (t *Table) enter(e *entry, q *request) error {
 }
 
 func (e *entry) join(q *request) {
-	q.entry = e
+	q.entry, q.postsBefore = e, e.queue.posts
 	e.requests.Push(&q.inEntry, q)
 	e.slot.group.busy.Push(&e.inGroup, e)
 	e.inPool.Remove()

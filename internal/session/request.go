@@ -39,11 +39,12 @@ type request struct {
 	post         bool
 
 	// These are written under the table's lock.
-	late    bool // it came during Shutdown, so it does not keep its session busy
-	entry   *entry
-	inEntry list.Node[request]
-	slot    slot // of its stream, or of the session that it is about to open
-	stream  *stream
+	late        bool  // it came during Shutdown, so it does not keep its session busy
+	postsBefore int32 // its session's queue.posts, when it joined
+	entry       *entry
+	inEntry     list.Node[request]
+	slot        slot // of its stream, or of the session that it is about to open
+	stream      *stream
 }
 
 func (t *Table) serve(w http.ResponseWriter, r *http.Request, rec *record.Record, next chain.Handler) {
@@ -178,12 +179,12 @@ func (q *request) finish() {
 	}
 	t := q.table
 	t.mu.Lock()
-	ended := q.entry != nil && q.post && q.rec.Exchange.ReachedGoSDK() && !q.chargeLastMessage()
+	ended := q.entry != nil && q.post && q.rec.Exchange.ReachedGoSDK() && !q.chargeQueue()
 	t.leave(q)
 	t.free(&q.slot)
 	t.mu.Unlock()
 	if ended {
-		q.rec.Log().WarnContext(q.client, "mcpctx: session ended", "request_id", q.rec.RequestID.String(),
+		q.rec.Log().WarnContext(q.client, "mcpctx: session evicted", "request_id", q.rec.RequestID.String(),
 			"cause", "go-sdk keeps a session's last message, and there is no room for this one; raise SessionOptions.MaxMemoryPerUser or MaxMemory")
 	}
 }

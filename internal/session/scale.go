@@ -23,9 +23,10 @@ var keptMethods = []string{protocol.Initialize, backend.Initialized, protocol.Su
 // that no body can mean one thing here and another to an SDK. Any of a message's own strings
 // counts, whatever member it is the value of.
 type scale struct {
-	weight int64
-	meta   int64 // the part of weight that is for the _meta of params
-	kept   bool
+	weight  int64
+	meta    int64 // the part of weight that is for the _meta of params
+	batched int32 // the number of messages, if the body is a batch
+	kept    bool
 
 	batch, inString, escaped, inMeta bool
 	depth                            int32
@@ -60,6 +61,9 @@ func (s *scale) add(p []byte) {
 			s.inString, s.length = true, 0
 			s.inMeta = s.inMeta && s.level() > inParams
 		case c == '{', c == '[':
+			if s.batch && s.depth == 1 {
+				s.batched++
+			}
 			s.batch = s.batch || s.depth == 0 && c == '['
 			s.depth++
 			s.weight += containerWeight

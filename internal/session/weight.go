@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -24,7 +23,7 @@ type weighedBody struct {
 	scale   scale
 	read    atomic.Int64 // bytes
 	charged atomic.Int64
-	batch   atomic.Bool
+	batched atomic.Int32 // as in scale
 }
 
 func (b *weighedBody) Read(p []byte) (int, error) {
@@ -38,11 +37,16 @@ func (b *weighedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// add weighs the next part of the body, and charges for what the SDK will keep.
-func (b *weighedBody) add(p []byte) error {
+// weigh weighs the next part of the body.
+func (b *weighedBody) weigh(p []byte) {
 	b.read.Add(int64(len(p)))
 	b.scale.add(p)
-	b.batch.Store(b.scale.batch)
+	b.batched.Store(b.scale.batched)
+}
+
+// add weighs the next part of the body, and charges for what the SDK will keep.
+func (b *weighedBody) add(p []byte) error {
+	b.weigh(p)
 	switch {
 	case b.scale.kept:
 		return b.q.charge(b.scale.weight, b.charged.Swap(b.scale.weight))
@@ -69,8 +73,11 @@ func (q *request) bodyWeight() int64 {
 	if q.body == nil {
 		return q.weighed.charged.Load()
 	}
-	if s := weigh(q.body.Bytes()); s.kept {
-		return s.weight
+	if q.weighed.read.Load() == 0 {
+		q.weighed.weigh(q.body.Bytes())
+	}
+	if q.weighed.scale.kept {
+		return q.weighed.scale.weight
 	}
 	return 0
 }
@@ -118,41 +125,6 @@ func (q *request) chargeMeta(weight int64) error {
 		e.sse.stream.meta = weight
 	}
 	return err
-}
-
-// afterBatch is the lastMessage of a session in which no later message replaces an earlier one.
-const afterBatch = -1
-
-// chargeLastMessage runs when the handler of a POST in a session has returned. go-sdk keeps the text
-// and the headers of the last message that it queued. If there is no room for them, it ends the
-// session and returns false. The caller holds the table's lock.
-func (q *request) chargeLastMessage() (fits bool) {
-	const ordinary = 8 << 10 // baseWeight allows for this much.
-	t, e, weight := q.table, q.entry, q.weighed.read.Load()
-	if q.body != nil {
-		weight = int64(len(q.body.Bytes()))
-	}
-	weight += q.headerWeight
-	more := max(weight-ordinary, 0)
-	// A batch leaves the SDK's queue with room to spare, so from then on a message joins those before it.
-	if q.weighed.batch.Load() || q.body != nil && bytes.HasPrefix(bytes.TrimSpace(q.body.Bytes()), []byte("[")) {
-		e.lastMessage = afterBatch
-	}
-	more -= max(e.lastMessage, 0)
-	// Only an answer shows that this message was queued, and so has replaced the one before. A 413 shows that it was not.
-	if e.gone() || more == 0 || more < 0 && q.Status() != http.StatusOK || q.Status() == http.StatusRequestEntityTooLarge {
-		return true
-	}
-	if e.lastMessage != afterBatch {
-		e.lastMessage += more
-	}
-	// It is too late to refuse a message that is over the limit for one request. It may still use room that is free.
-	room, g := size{bytes: more}, e.slot.group
-	fits = (weight <= t.mostWeight() || g.fits(room) && g.parent.fits(room)) && t.grow(&e.slot, room) == nil
-	if !fits {
-		t.drop(e, endEvicted)
-	}
-	return fits
 }
 
 // reserve takes a slot for q, with places and the given weight beside that of the URL. The caller holds t.mu.

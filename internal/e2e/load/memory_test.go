@@ -2,8 +2,6 @@ package load_test
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
 	"net/http"
 	"runtime"
 	"strings"
@@ -13,7 +11,6 @@ import (
 	"github.com/mcpctx/mcpctx"
 	"github.com/mcpctx/mcpctx/internal/e2e/harness"
 	"github.com/mcpctx/mcpctx/internal/e2e/load"
-	"github.com/mcpctx/mcpctx/internal/testenv"
 	"github.com/mcpctx/mcpctx/middleware"
 )
 
@@ -142,76 +139,6 @@ func TestLongURLCountsAgainstTheCallersShare(t *testing.T) {
 }
 
 // go-sdk keeps the last message of a session.
-func TestLastMessageCountsAgainstTheCallersShare(t *testing.T) {
-	withText := func(q load.Request, text string) *http.Request {
-		q.Body = strings.Replace(q.Body, `"arg"`, `"x":"`+text+`","arg"`, 1)
-		return q.Incoming()
-	}
-	text := strings.Repeat("x", 100<<10)
-	onEachSDK(t, middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}, func(t *testing.T, h http.Handler) {
-		var sessions []load.Request
-		for range 15 {
-			q := must(load.Open(h, "bob"))
-			wantStatus(t, "a long call", h, withText(q, text), 200)
-			sessions = append(sessions, q)
-			wantStatus(t, "a short call", h, q.Incoming(), 200)
-		}
-		wantStatus(t, "a session whose last message is short", h, sessions[0].Incoming(), 200)
-
-		for _, streaming := range []bool{false, true} {
-			wantBounded(t, h, func(ctx context.Context, h http.Handler, token, payload string) bool {
-				q, err := load.Open(h, token)
-				if err != nil || streaming && !start(ctx, h, get(q)).ok() {
-					return false
-				}
-				accepted := load.Serve(h, withText(q, payload)).Code == 200
-				q.Body = "{" // This does not replace it.
-				load.Serve(h, q.Incoming())
-				return accepted
-			}, func(int) string { return fmt.Sprint(streaming) }, text, 20, 3<<19)
-		}
-	})
-}
-
-func TestLastMessageOverAQuarterOfTheShareIsChargedInFullAndEndsNoOtherSession(t *testing.T) {
-	log := new(testenv.Log)
-	stack := must(mcpctx.New(mcpctx.Config{
-		Verifier: byName, Session: middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}, Logger: slog.New(slog.NewTextHandler(log, nil)),
-	}))
-	t.Cleanup(func() { _ = stack.Shutdown(context.WithoutCancel(t.Context())) })
-	h := stack.Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
-	first, second := must(load.Open(h, "ann")), must(load.Open(h, "ann"))
-	large := func(q load.Request, size int) *http.Request { return q.Echo(1, strings.Repeat("x", size)).Incoming() }
-
-	wantStatus(t, "a call that the SDK refuses", h, large(first, 5<<20), 413)
-	wantStatus(t, "a call for which there is room", h, large(first, 600<<10), 200)
-	wantStatus(t, "a call for which there is none", h, large(second, 600<<10), 200)
-	if !strings.Contains(log.String(), "SessionOptions.MaxMemoryPerUser") {
-		t.Errorf("the log does not name the setting: %s", log)
-	}
-	wantStatus(t, "the session whose message did not fit", h, second.Incoming(), 404)
-	wantStatus(t, "the other session", h, first.Incoming(), 200)
-}
-
-// After a batch, go-sdk's queue has room to spare, and a later message does not take the place of the earlier ones.
-func TestBatchStaysChargedAfterAShortMessage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		opts := middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}
-		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: opts}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
-		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
-			q, err := load.Open(h, token)
-			if err != nil {
-				return false
-			}
-			batch := q
-			batch.Body = "[" + strings.Repeat(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed","params":{"_meta":{"x":"`+payload+`"}}},`, 40) + q.Body + "]"
-			r := batch.Incoming()
-			r.Header.Set("Mcp-Protocol-Version", "2025-03-26")
-			return load.Serve(h, r).Code == 200 && load.Serve(h, q.Incoming()).Code == 200
-		}, ann, strings.Repeat("x", 5<<10), 40, 2<<20)
-	})
-}
-
 func TestAllCallersTogetherPinNoMoreThanThePool(t *testing.T) {
 	opts, limit, size, n := middleware.SessionOptions{}, 512<<20, 8<<20, 160
 	if brief() {

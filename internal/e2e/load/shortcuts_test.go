@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	mcpgotypes "github.com/mark3labs/mcp-go/mcp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpctx/mcpctx"
@@ -70,6 +71,37 @@ func TestHandlerMayChangeItsHeaderWhileItsRequestReturns(t *testing.T) {
 	}
 }
 
+// An accessor may run in another goroutine than the handler, so it must not read the handler's map.
+func TestHandlerThatChangesItsMetaDoesNotChangeTheCalls(t *testing.T) {
+	for _, sdk := range harness.SDKs {
+		var seen map[string]any
+		change := func(ctx context.Context, meta map[string]any) {
+			meta["added"] = true
+			meta["sent"].(map[string]any)["added"] = true
+			seen = must(transportinfo.Call(ctx)).Meta
+		}
+		s := harness.NewServer(sdk)
+		if sdk == harness.GoSDK {
+			mcp.AddTool(s.Go, &mcp.Tool{Name: "echo"}, func(ctx context.Context, req *mcp.CallToolRequest, _ map[string]any) (*mcp.CallToolResult, any, error) {
+				change(ctx, req.Params.Meta)
+				return nil, nil, nil
+			})
+		} else {
+			s.MCPGo.AddTool(mcpgotypes.NewTool("echo"), func(ctx context.Context, req mcpgotypes.CallToolRequest) (*mcpgotypes.CallToolResult, error) {
+				change(ctx, req.Params.Meta.AdditionalFields)
+				return mcpgotypes.NewToolResultText(""), nil
+			})
+		}
+		h := load.NewStack(t, mcpctx.Config{Verifier: byName}).Wrap(s.HTTP(harness.Stateful))
+		q := must(load.Open(h, "ann"))
+		q.Body = strings.Replace(q.Body, `"name"`, `"_meta":{"sent":{}},"name"`, 1)
+		wantStatus(t, "the call", h, q.Incoming(), 200)
+		if fmt.Sprint(seen) != "map[sent:map[]]" {
+			t.Errorf("%s: the call's Meta is %v", sdk, seen)
+		}
+	}
+}
+
 func TestBatchKeepsItsValuesAfterItsRequestReturns(t *testing.T) {
 	started, returned, seen := make(chan struct{}), make(chan struct{}), make(chan error)
 	s := harness.NewServer(harness.GoSDK).Add(harness.Notification, "", func(ctx context.Context, arg string) (string, error) {
@@ -91,8 +123,7 @@ func TestBatchKeepsItsValuesAfterItsRequestReturns(t *testing.T) {
 	const note = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"t","progress":0,"message":%q}}`
 	q := must(load.Open(h, "ann"))
 	q.Body = fmt.Sprintf("["+note+","+note+"]", "first", "second")
-	r := q.Incoming()
-	r.Header.Set("Mcp-Protocol-Version", "2025-03-26")
+	r := withBatches(q)
 	r.Header.Set("X-Batch", "yes")
 	wantStatus(t, "the batch", h, r, 202)
 	runtime.GC()

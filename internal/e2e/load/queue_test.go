@@ -1,0 +1,158 @@
+package load_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/mcpctx/mcpctx"
+	"github.com/mcpctx/mcpctx/internal/e2e/harness"
+	"github.com/mcpctx/mcpctx/internal/e2e/load"
+	"github.com/mcpctx/mcpctx/internal/testenv"
+	"github.com/mcpctx/mcpctx/middleware"
+)
+
+// These tests are of the messages that go-sdk keeps in an idle session's queue.
+
+var smallShare = middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}
+
+// withBatches returns q in the last revision that has batches.
+func withBatches(q load.Request) *http.Request {
+	r := q.Incoming()
+	r.Header.Set("Mcp-Protocol-Version", "2025-03-26")
+	return r
+}
+
+func TestLastMessageCountsAgainstTheCallersShare(t *testing.T) {
+	withText := func(q load.Request, text string) *http.Request {
+		q.Body = strings.Replace(q.Body, `"arg"`, `"x":"`+text+`","arg"`, 1)
+		return q.Incoming()
+	}
+	text := strings.Repeat("x", 100<<10)
+	onEachSDK(t, smallShare, func(t *testing.T, h http.Handler) {
+		var sessions []load.Request
+		for range 15 {
+			q := must(load.Open(h, "bob"))
+			wantStatus(t, "a long call", h, withText(q, text), 200)
+			sessions = append(sessions, q)
+			wantStatus(t, "a short call", h, q.Incoming(), 200)
+		}
+		wantStatus(t, "a session whose last message is short", h, sessions[0].Incoming(), 200)
+
+		for _, streaming := range []bool{false, true} {
+			wantBounded(t, h, func(ctx context.Context, h http.Handler, token, payload string) bool {
+				q, err := load.Open(h, token)
+				if err != nil || streaming && !start(ctx, h, get(q)).ok() {
+					return false
+				}
+				accepted := load.Serve(h, withText(q, payload)).Code == 200
+				q.Body = "{" // This does not replace it.
+				load.Serve(h, q.Incoming())
+				return accepted
+			}, func(int) string { return fmt.Sprint(streaming) }, text, 20, 3<<19)
+		}
+	})
+}
+
+func TestLastMessageOverAQuarterOfTheShareIsChargedInFullAndEndsNoOtherSession(t *testing.T) {
+	log := new(testenv.Log)
+	stack := must(mcpctx.New(mcpctx.Config{
+		Verifier: byName, Session: smallShare, Logger: slog.New(slog.NewTextHandler(log, nil)),
+	}))
+	t.Cleanup(func() { _ = stack.Shutdown(context.WithoutCancel(t.Context())) })
+	h := stack.Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+	first, second := must(load.Open(h, "ann")), must(load.Open(h, "ann"))
+	large := func(q load.Request, size int) *http.Request { return q.Echo(1, strings.Repeat("x", size)).Incoming() }
+
+	wantStatus(t, "a call that is too large for the SDK", h, large(first, 5<<20), 413)
+	malformed := first
+	malformed.Body = "{" + strings.Repeat("x", 2<<20)
+	wantStatus(t, "a call that it cannot parse", h, malformed.Incoming(), 400)
+	wantStatus(t, "a call for which there is room", h, large(first, 600<<10), 200)
+	wantStatus(t, "a call for which there is none", h, large(second, 600<<10), 200)
+	if !strings.Contains(log.String(), "SessionOptions.MaxMemoryPerUser") {
+		t.Errorf("the log does not name the setting: %s", log)
+	}
+	wantStatus(t, "the session whose message did not fit", h, second.Incoming(), 404)
+	wantStatus(t, "the other session", h, first.Incoming(), 200)
+}
+
+// After a batch, go-sdk's queue has room to spare, and a later message does not take the place of the earlier ones.
+func TestBatchStaysChargedAfterAShortMessage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
+			q, err := load.Open(h, token)
+			if err != nil {
+				return false
+			}
+			batch := q
+			batch.Body = "[" + strings.Repeat(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed","params":{"_meta":{"x":"`+payload+`"}}},`, 40) + q.Body + "]"
+			return load.Serve(h, withBatches(batch)).Code == 200 && load.Serve(h, q.Incoming()).Code == 200
+		}, ann, strings.Repeat("x", 5<<10), 40, 2<<20)
+	})
+}
+
+func TestBatchIsNotChargedForEver(t *testing.T) {
+	h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+	q := must(load.Open(h, "ann"))
+	q.Body = "[" + q.Body + "]"
+	wantStatus(t, "the batch", h, withBatches(q), 200)
+	for id := range 15 {
+		wantStatus(t, "a later call", h, q.Echo(id, strings.Repeat("x", 100<<10)).Incoming(), 200)
+	}
+}
+
+func TestAllThatIsQueuedWithAMessageIsCharged(t *testing.T) {
+	allow := middleware.ScopePolicy{Authorize: func(context.Context, middleware.Target) error { return nil }}
+	for name, tc := range map[string]struct {
+		policy  middleware.ScopePolicy
+		request func(q load.Request, payload string) *http.Request
+	}{
+		"its URL": {request: func(q load.Request, payload string) *http.Request { return at(withBatches(q), "/mcp?x="+payload) }},
+		"the arguments that Authorize saw": {allow, func(q load.Request, payload string) *http.Request {
+			q.Body = strings.Replace(q.Body, `"arg"`, `"x":"`+payload+`","arg"`, 1)
+			return withBatches(q)
+		}},
+		"the room of each small message in a batch": {request: func(q load.Request, payload string) *http.Request {
+			q.Body = "[" + strings.Repeat(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed"},`, len(payload)/200) + q.Body + "]"
+			return withBatches(q)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare, Scopes: tc.policy}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+				wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
+					q, err := load.Open(h, token)
+					return err == nil && load.Serve(h, tc.request(q, payload)).Code == 200
+				}, ann, strings.Repeat("x", 100<<10), 30, 5<<18)
+			})
+		})
+	}
+}
+
+func TestShortCallThatReturnsLastLeavesTheChargeForALongOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		s := harness.NewServer(harness.GoSDK).Add(harness.Tool, "echo", func(_ context.Context, arg string) (string, error) {
+			if arg == "wait" {
+				<-release
+			}
+			return "", nil
+		})
+		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(s.HTTP(harness.Stateful))
+		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
+			q := must(load.Open(h, token))
+			go load.Serve(h, q.Echo(1, "wait").Incoming())
+			synctest.Wait()
+			accepted := load.Serve(h, q.Echo(2, payload).Incoming()).Code == 200
+			release <- struct{}{}
+			synctest.Wait()
+			return accepted
+		}, ann, strings.Repeat("x", 100<<10), 30, 5<<18)
+	})
+}
