@@ -56,7 +56,7 @@ func (t *Table) serve(w http.ResponseWriter, r *http.Request, rec *record.Record
 	q := &request{table: t, r: r, rec: rec, next: next, post: r.Method == http.MethodPost, client: r.Context()}
 	q.Writer = chain.Writer{ResponseWriter: w, Observer: q}
 	q.body, _ = r.Body.(*protocol.Body)
-	q.headerWeight = weighHeader(r.Header)
+	q.headerWeight = weighHeader(r.Header, rec)
 
 	q.ctx, q.cancel = context.WithCancelCause(q.client)
 	defer q.cancel(nil)

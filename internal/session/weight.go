@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+
+	"github.com/mcpctx/mcpctx/internal/record"
 )
 
 // An SDK keeps some of what a client sends for as long as the session or stream, and decoded
@@ -142,7 +144,14 @@ func (t *Table) reserve(q *request, places int, weight int64) (err error) {
 func (t *Table) mostWeight() int64 { return min(t.opts.MaxMemoryPerUser, t.opts.MaxMemory) / 4 }
 
 // weighHeader returns the weight of a request's header, which lives as long as the request does.
-func weighHeader(h http.Header) (weight int64) {
+func weighHeader(h http.Header, rec *record.Record) (weight int64) {
+	// Walking the map is slow, and the Headers middleware has usually made a flat copy of it.
+	if rec.Fields != nil {
+		for _, f := range rec.Fields {
+			weight += int64(len(f.Name) + len(f.Value) + valueWeight)
+		}
+		return weight
+	}
 	for name, values := range h {
 		for _, v := range values {
 			weight += int64(len(name) + len(v) + valueWeight)
