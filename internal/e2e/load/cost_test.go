@@ -142,7 +142,7 @@ func TestIdleSessionHoldsTwoKilobytesAndNoGoroutine(t *testing.T) {
 		t.Skip("the race detector changes sizes")
 	}
 	// Were a session to keep its token, one of this size would show.
-	tokens := make([]string, 300)
+	tokens := make([]string, 600)
 	for user := range tokens {
 		tokens[user] = load.User(user) + "." + strings.Repeat("x", 4000)
 	}
@@ -168,6 +168,7 @@ func TestIdleSessionHoldsTwoKilobytesAndNoGoroutine(t *testing.T) {
 					}
 					return load.IdleSession(t, h, tokens)
 				}
+				footprint(false) // What the process allocates only once must not count.
 				added := footprint(false).Over(footprint(true), 1)
 				if t.Logf("%.0f bytes and %.2f goroutines", added.Bytes, added.Goroutines); added.Bytes > 2048 || added.Goroutines > 0.1 {
 					t.Error("want at most 2 KB and no goroutine")
