@@ -109,20 +109,22 @@ func TestKeptClientFollowsTheAccount(t *testing.T) {
 	})
 }
 
+// A heldClient is a live object that keeps a client, and the context in which it was opened.
+type heldClient struct {
+	ctx    context.Context
+	client *http.Client
+}
+
 func TestSharedObjectDoesNotLendItsOpenersAccount(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.connect("ann")
-		type kept struct {
-			ctx    context.Context
-			client *http.Client
-		}
 		everyone := func(context.Context) (state.Owner, error) { return state.NewOwner("everyone") }
-		shared := state.NewLive(w.manager, "shared", everyone, func(ctx context.Context) (kept, func() error, error) {
+		shared := state.NewLive(w.manager, "shared", everyone, func(ctx context.Context) (heldClient, func() error, error) {
 			client, err := w.Client(ctx)
-			return kept{ctx, client}, nil, err
+			return heldClient{ctx, client}, nil, err
 		}, nil)
 		use := func(name string) (fromContext, fromClient error) {
-			if err := shared.Use(as(name), func(k kept) error {
+			if err := shared.Use(as(name), func(k heldClient) error {
 				_, fromContext = w.Client(k.ctx)
 				_, fromClient = get(context.Background(), k.client, meURL)
 				return nil

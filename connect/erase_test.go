@@ -67,15 +67,11 @@ func TestSignedOutJobGetsNoLink(t *testing.T) {
 func TestForgottenObjectGetsNoLink(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.connect("ann")
-		type kept struct {
-			ctx    context.Context
-			client *http.Client
-		}
-		live := state.NewLive(w.manager, "kept", state.PerUser, func(ctx context.Context) (kept, func() error, error) {
+		live := state.NewLive(w.manager, "kept", state.PerUser, func(ctx context.Context) (heldClient, func() error, error) {
 			client, err := w.Client(ctx)
-			return kept{context.WithoutCancel(ctx), client}, nil, err
+			return heldClient{context.WithoutCancel(ctx), client}, nil, err
 		}, nil)
-		if err := live.Use(as("ann"), func(k kept) error {
+		if err := live.Use(as("ann"), func(k heldClient) error {
 			must(get(k.ctx, k.client, meURL))
 			if err := w.manager.Forget(as("ann"), state.PerUser); err != nil {
 				return err

@@ -14,6 +14,8 @@ import (
 	"github.com/mcpctx/mcpctx/middleware"
 )
 
+var smallShare = middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}
+
 // array returns a JSON array of about size bytes.
 func array(element string, size int) string {
 	return "[" + strings.Repeat(element+",", size/(len(element)+1)) + "0]"
@@ -107,7 +109,7 @@ func TestOneCallerPinsNoMoreThanTheirShare(t *testing.T) {
 }
 
 func TestCallsOnSSEPayForTheirMetaOnceAndNotForTheirArguments(t *testing.T) {
-	onEachSDK(t, middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}, func(t *testing.T, h http.Handler) {
+	onEachSDK(t, smallShare, func(t *testing.T, h http.Handler) {
 		stream := start(t.Context(), h, at(get(load.Request{Token: "ann"}), "/sse"))
 		for id := range 200 {
 			q := load.Request{Token: "ann", Body: load.Request{Modern: true}.Echo(id, "").Body}
@@ -127,7 +129,7 @@ func TestLongURLCountsAgainstTheCallersShare(t *testing.T) {
 		"path": func(r *http.Request, text string) { at(r, "/mcp/"+text) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEachSDK(t, middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}, func(t *testing.T, h http.Handler) {
+			onEachSDK(t, smallShare, func(t *testing.T, h http.Handler) {
 				wantBounded(t, h, func(ctx context.Context, h http.Handler, token, payload string) bool {
 					r := load.Request{Token: token, Body: load.Initialize}.Incoming()
 					set(r, payload)

@@ -18,8 +18,6 @@ import (
 
 // These tests are of the messages that go-sdk keeps in an idle session's queue.
 
-var smallShare = middleware.SessionOptions{MaxMemoryPerUser: 1 << 20}
-
 // withBatches returns q in the last revision that has batches.
 func withBatches(q load.Request) *http.Request {
 	r := q.Incoming()
