@@ -108,7 +108,7 @@ func TestNewMakesItsTablesOrSaysWhyNot(t *testing.T) {
 		"they are there":             {replies: []reply{version(1)}, want: "<nil>"},
 		"they are missing":           {replies: []reply{missing, {}, version(1)}, want: "<nil>"},
 		"another replica makes them": {replies: []reply{missing, taken, version(1)}, want: "<nil>"},
-		"it may not make them":       {replies: []reply{missing, denied, missing}, want: "pgstore.Schema by hand"},
+		"it may not make them":       {replies: []reply{missing, denied, missing}, want: "run the SQL of pgstore.Schema by hand"},
 		"they are newer":             {replies: []reply{version(2)}, want: "upgrade mcpctx"},
 		"they have no version":       {replies: []reply{version(0)}, want: "holds no version"},
 		"a prefix with a schema":     {opts: pgstore.Options{Prefix: " App.Shop_ "}, replies: []reply{version(1)}, want: "<nil>"},

@@ -17,7 +17,8 @@ func Schema(opts *Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return newDatabase(nil, o.Prefix).named(schema), nil
+	d := database{prefix: o.Prefix}
+	return d.named(schema), nil
 }
 
 const schema = `CREATE TABLE mcpctx_version (version integer PRIMARY KEY);
