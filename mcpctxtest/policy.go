@@ -17,8 +17,10 @@ import (
 // a step-up, and authctx.ErrForbidden for any other 403.
 //
 // With t.Listing, nil means that the caller's list shows t. An empty t.Method is the one that
-// calls, gets, reads or lists what t names, and the zero Target is a GET that opens a stream. Check panics
-// if p is wrong, as middleware.Scopes does, or if t names several things, or none where it needs one.
+// calls, gets, reads or lists what t names. The zero Target is a GET that opens a stream.
+//
+// Check panics if p is wrong, as middleware.Scopes does. It also panics if t has more than one of
+// Tool, Prompt and Resource, or has none of them but has Listing, or Arguments without a Method.
 func Check(ctx context.Context, p middleware.ScopePolicy, t middleware.Target) error {
 	c := setting.Check("mcpctxtest: ScopePolicy.")
 	compiled := policy.Compile(c, policy.Settings[middleware.Target](p))

@@ -27,7 +27,7 @@ import (
 const (
 	// sessionsVariable tells a process that it is one side of BenchmarkManySessions, and how many sessions it has.
 	sessionsVariable = "MCPCTX_BENCH_SESSIONS"
-	callsPerBatch    = 200
+	callsPerTurn     = 200
 )
 
 // BenchmarkManySessions is an echo call on a server with 200,000 sessions, against one with 2,000.
@@ -45,13 +45,13 @@ func BenchmarkManySessions(b *testing.B) {
 
 func manyAgainstFew(b *testing.B, sdk harness.SDK, bare bool) {
 	if sessions, isSide := os.LookupEnv(sessionsVariable); isSide {
-		serveBatches(b, sdk, bare, must(strconv.Atoi(sessions)))
+		serveTurns(b, sdk, bare, must(strconv.Atoi(sessions)))
 		b.SkipNow() // The first process reports.
 	}
 	many, few := startSide(b, 200_000), startSide(b, 2_000)
 	for b.Loop() {
-		many.batch(b)
-		few.batch(b)
+		many.takeTurn(b)
+		few.takeTurn(b)
 	}
 	if many.last.collections == many.first.collections {
 		b.Fatal("the large heap was not collected twice; give a longer -benchtime")
@@ -66,12 +66,12 @@ func manyAgainstFew(b *testing.B, sdk harness.SDK, bare bool) {
 // A usage is what a process has done since it began.
 type usage struct{ calls, cpuNanoseconds, collections int64 }
 
-// A sideProcess runs serveBatches.
+// A sideProcess runs serveTurns.
 type sideProcess struct {
 	orders      io.Writer
 	reports     io.Reader
 	now         usage
-	first, last usage // after the first batch in which a collection ended, and after the latest
+	first, last usage // after the first turn in which a collection ended, and after the latest
 }
 
 // startSide runs b again in a process of its own, and returns when that has opened its sessions.
@@ -93,17 +93,17 @@ func startSide(b *testing.B, sessions int) *sideProcess {
 	})
 	p := &sideProcess{orders: orders, reports: bufio.NewReader(reports)}
 	reporter.Close() // Or the reports would not end with a process that fails.
-	p.batch(b)
+	p.takeTurn(b)
 	return p
 }
 
-func (p *sideProcess) batch(b *testing.B) {
+func (p *sideProcess) takeTurn(b *testing.B) {
 	before := p.now
 	fmt.Fprintln(p.orders) // If the process has ended, the next line fails too.
 	if _, err := fmt.Fscanln(p.reports, &p.now.cpuNanoseconds, &p.now.collections); err != nil {
 		b.Fatal(err)
 	}
-	p.now.calls += callsPerBatch
+	p.now.calls += callsPerTurn
 	if before.calls > 0 && p.now.collections > before.collections {
 		p.first, p.last = cmp.Or(p.first, p.now), p.now
 	}
@@ -113,8 +113,8 @@ func (p *sideProcess) cpuPerCall() float64 {
 	return float64(p.last.cpuNanoseconds-p.first.cpuNanoseconds) / float64(p.last.calls-p.first.calls)
 }
 
-// serveBatches opens the sessions. For each line of its input it then makes a batch of calls, and reports its usage.
-func serveBatches(b *testing.B, sdk harness.SDK, bare bool, n int) {
+// serveTurns opens the sessions. For each line of its input it then makes one turn's calls, and reports its usage.
+func serveTurns(b *testing.B, sdk harness.SDK, bare bool, n int) {
 	iss := mcpctxtest.NewIssuer()
 	defer iss.Close()
 	tokens := make([]string, 2_000)
@@ -136,7 +136,7 @@ func serveBatches(b *testing.B, sdk harness.SDK, bare bool, n int) {
 	reporter := os.NewFile(3, "reports") // This is the first of Cmd.ExtraFiles.
 	collections := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
 	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
-		for range callsPerBatch {
+		for range callsPerTurn {
 			if err := call(); err != nil {
 				b.Fatal(err)
 			}

@@ -10,7 +10,7 @@ import "net/http"
 type queue struct {
 	weight int64 // the part of the session's slot that is for this
 	spare  int32 // how many more messages may join those that it holds
-	posts  int32 // how many have been charged; it may wrap around
+	posts  int32 // counts the POSTs charged, so that one can tell whether another ended while it ran
 }
 
 // chargeQueue runs when go-sdk has served a POST in a session. If there is no room for
@@ -32,7 +32,7 @@ func (q *request) chargeQueue() (fits bool) {
 			e.queue.spare--
 		}
 	case answered && q.postsBefore == e.queue.posts:
-		more -= e.queue.weight // It has surely been queued, and later than all that has been charged.
+		more -= e.queue.weight // It was queued after all that has been charged, and so has replaced that.
 	default:
 		more = max(more-e.queue.weight, 0) // The queue holds either this message or the one before.
 	}
@@ -50,7 +50,7 @@ func (q *request) chargeQueue() (fits bool) {
 	return fits
 }
 
-// queuedWeight returns the weight of the request as the queue holds it, where its body is text.
+// queuedWeight returns the weight of the request as the queue holds it. The body is still undecoded there.
 func (q *request) queuedWeight() int64 {
 	body := q.weighed.read.Load()
 	if q.body != nil {

@@ -25,7 +25,7 @@ type weighedBody struct {
 	scale   scale
 	read    atomic.Int64 // bytes
 	charged atomic.Int64
-	batched atomic.Int32 // as in scale
+	batched atomic.Int32 // the number of messages, if the body is a batch
 }
 
 func (b *weighedBody) Read(p []byte) (int, error) {
@@ -75,7 +75,7 @@ func (q *request) bodyWeight() int64 {
 	if q.body == nil {
 		return q.weighed.charged.Load()
 	}
-	if q.weighed.read.Load() == 0 {
+	if q.weighed.read.Load() == 0 { // watchBody skips a request that is not yet in a session.
 		q.weighed.weigh(q.body.Bytes())
 	}
 	if q.weighed.scale.kept {
