@@ -22,6 +22,7 @@ type weighedBody struct {
 	io.ReadCloser
 	q       *request
 	sse     bool // the request is in an SSE session
+	stream  bool // the request is a listen stream
 	scale   scale
 	read    atomic.Int64 // bytes
 	charged atomic.Int64
@@ -51,16 +52,31 @@ func (b *weighedBody) add(p []byte) error {
 	b.weigh(p)
 	switch {
 	case b.scale.kept:
-		return b.q.charge(b.scale.weight, b.charged.Swap(b.scale.weight))
+		weight := b.keptWeight()
+		return b.q.charge(weight, b.charged.Swap(weight))
 	case b.sse && b.scale.meta > 0:
 		return b.q.chargeMeta(b.scale.meta)
 	}
 	return nil
 }
 
+// keptWeight returns the weight of what stays in memory of a body that has one of keptMethods.
+// A listen runs until it is cancelled, and for that long its record holds a copy of its _meta.
+func (b *weighedBody) keptWeight() int64 {
+	switch {
+	case b.stream:
+		return 2*b.scale.weight + b.scale.meta // mcp-go decodes a running request twice.
+	case b.sse:
+		return b.scale.weight + b.scale.meta // Here any message may be a listen.
+	}
+	return b.scale.weight
+}
+
 // watchBody charges the request's stream or session for what the SDK will keep of its body.
 func (q *request) watchBody() error {
-	q.weighed.q, q.weighed.sse = q, q.entry != nil && q.entry.sse != nil
+	q.weighed.q = q
+	q.weighed.sse = q.entry != nil && q.entry.sse != nil
+	q.weighed.stream = q.stream != nil
 	if q.body != nil {
 		return q.weighed.add(q.body.Bytes())
 	}
@@ -92,9 +108,6 @@ func (q *request) charge(weight, before int64) error {
 	t := q.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if q.stream != nil {
-		weight, before = 2*weight, 2*before // mcp-go decodes a running request twice.
-	}
 	s := &q.slot
 	if s.group == nil && q.entry != nil {
 		s = &q.entry.slot

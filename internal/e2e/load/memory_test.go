@@ -2,6 +2,7 @@ package load_test
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"runtime"
 	"strings"
@@ -55,6 +56,11 @@ var pins = map[string]pin{
 		q.Body = strings.Replace(load.Request{Modern: true}.Echo(1, "").Body, `Capabilities":{}`, `Capabilities":{"experimental":{"x":{"y":`+payload+`}}}`, 1)
 		return stream.ok() && start(ctx, h, stream.message(q)).ok()
 	},
+	"listen on SSE": func(ctx context.Context, h http.Handler, token, payload string) bool {
+		stream := start(ctx, h, at(get(load.Request{Token: token}), "/sse"))
+		body := must(io.ReadAll(listen(token, `"x":`+payload+`,`).Body))
+		return stream.ok() && start(ctx, h, stream.message(load.Request{Token: token, Body: string(body)})).ok()
+	},
 }
 
 // onEachSDK runs f in a bubble, on a stack that has streamable HTTP at /mcp and SSE at /sse.
@@ -99,12 +105,14 @@ func TestOneCallerPinsNoMoreThanTheirShare(t *testing.T) {
 	if brief() {
 		opts.MaxMemoryPerUser, limit = 2<<20, 2<<20
 	}
-	for name, p := range pins {
-		t.Run(name, func(t *testing.T) {
-			onEachSDK(t, opts, func(t *testing.T, h http.Handler) {
-				wantBounded(t, h, p, ann, array(`{"":0}`, limit/16/85), 48, float64(limit))
+	for shape, element := range map[string]string{"flat": `{"":0}`, "nested": strings.Repeat(`{"":`, 10) + "0" + strings.Repeat("}", 10)} {
+		for name, p := range pins {
+			t.Run(name+"/"+shape, func(t *testing.T) {
+				onEachSDK(t, opts, func(t *testing.T, h http.Handler) {
+					wantBounded(t, h, p, ann, array(element, limit/16/85), 48, float64(limit))
+				})
 			})
-		})
+		}
 	}
 }
 
@@ -140,7 +148,6 @@ func TestLongURLCountsAgainstTheCallersShare(t *testing.T) {
 	}
 }
 
-// go-sdk keeps the last message of a session.
 func TestAllCallersTogetherPinNoMoreThanThePool(t *testing.T) {
 	opts, limit, size, n := middleware.SessionOptions{}, 512<<20, 8<<20, 160
 	if brief() {
