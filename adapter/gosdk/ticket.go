@@ -19,9 +19,6 @@ import (
 // So a random ticket in the header leads to the request's record.
 const ticketHeader = "Mcpctx-Ticket"
 
-// noBatchVersion is the first revision of MCP in which a request holds only one message.
-const noBatchVersion = "2025-06-18"
-
 // A ticket lives until its request has returned and its message has been given the record, which
 // happen in either order: a notification's handler mostly starts after its request has returned.
 // The ticket of what may be a batch, or of a message that the SDK drops, lives as long as any header that holds it.
@@ -66,7 +63,7 @@ func issueTicket(r *http.Request, rec *record.Record) *ticket {
 }
 
 func addTicket(r *http.Request, rec *record.Record) *ticket {
-	t := &ticket{rec: rec, mayBeBatch: protocol.First(r.Header, protocol.VersionHeader) < noBatchVersion}
+	t := &ticket{rec: rec, mayBeBatch: protocol.AllowsBatch(protocol.First(r.Header, protocol.VersionHeader))}
 	var random [15]byte
 	_, _ = rand.Read(random[:]) // It never fails.
 	base64.RawURLEncoding.Encode(t.text[:], random[:])
@@ -104,6 +101,9 @@ func redeem(h http.Header) *record.Record {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	rec := t.rec
+	if rec != nil {
+		rec.Exchange.CountMessage()
+	}
 	t.redeemed = true
 	t.dropIfUsed()
 	return rec

@@ -27,6 +27,9 @@ func IsModern(version string) bool {
 	return err == nil
 }
 
+// AllowsBatch reports whether a request with this version header, which may be empty, can hold several messages.
+func AllowsBatch(version string) bool { return version < "2025-06-18" }
+
 // First is Header.Get for a name that is already canonical.
 func First(h http.Header, name string) string {
 	if v := h[name]; len(v) > 0 {

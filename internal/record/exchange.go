@@ -14,7 +14,8 @@ type Exchange struct {
 	id     RequestID
 	over   bool // it belongs to the remnant of a request that has returned
 	opener atomic.Bool
-	kept   atomic.Bool // see MarkKept
+	kept   atomic.Bool  // see MarkKept
+	seen   atomic.Int32 // see CountMessage
 	opened atomic.Pointer[Session]
 	closer atomic.Pointer[func()]
 	parsed atomic.Pointer[parsedBody] // nil once the request has returned
@@ -63,6 +64,12 @@ func (x *Exchange) Path() string {
 
 // ReachedGoSDK reports whether the request has passed through the go-sdk adapter.
 func (x *Exchange) ReachedGoSDK() bool { return x.innermost.Load().Ran&StepAdapter != 0 }
+
+// CountMessage notes that go-sdk has begun to handle one more of the request's messages.
+func (x *Exchange) CountMessage() { x.seen.Add(1) }
+
+// Messages returns how often CountMessage has been called.
+func (x *Exchange) Messages() int32 { return x.seen.Load() }
 
 // track notes a context that may be, or lead to, the one that the SDK is given.
 func (x *Exchange) track(c *carrier) {

@@ -1,49 +1,80 @@
 package session
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/mcpctx/mcpctx/internal/protocol"
+)
 
 // go-sdk queues each message of a session in a slice, and never clears the places of those that it
 // has handled. So a message stays in memory, with its URL and header, until the slice is replaced.
 // Usually the slice has one place, and the next message replaces it. A batch leaves places to spare.
 
 // A queue is an estimate of what go-sdk's queue holds for a session. The table's lock guards it.
+//
+// When the slice is replaced cannot be seen, only by when it must have been. So messages are counted in two
+// generations. Once the older one's spare places are used up it is forgotten, and the newer one takes its place.
 type queue struct {
-	weight int64 // the part of the session's slot that is for this
-	spare  int32 // how many more messages may join those that it holds
-	posts  int32 // counts the POSTs charged, so that one can tell whether another ended while it ran
+	older, newer generation
+	posts        int32 // counts the POSTs charged, so that one can tell whether another ended while it ran
+}
+
+// A generation is the messages of one or more POSTs in a row.
+type generation struct {
+	weight int64
+	spare  int32 // at most how many more messages fit in the slice that holds them
+}
+
+// A queuedPOST is what one POST has done to the queue.
+type queuedPOST struct {
+	weight  int64
+	batched int32 // the number of its messages, if it is a batch
+	queued  int32 // how many of its messages are known to have been queued; a client's answers never are
+	alone   bool  // no other POST ended while it ran, so it was queued after all that has been counted
+}
+
+// add counts p's messages.
+func (q *queue) add(p queuedPOST) {
+	q.posts++
+	noSpare := p.batched == 0 && q.older.spare == 0 && q.newer == generation{}
+	if noSpare && (p.queued == 0 || !p.alone) {
+		q.older.weight = max(q.older.weight, p.weight) // The queue holds either this message or the one before.
+		return
+	}
+	q.newer.weight += p.weight
+	// A full slice grows to twice the messages that wait, and the allocator rounds that up.
+	q.newer.spare = max(q.newer.spare-p.queued, p.batched+p.batched/4)
+	q.older.spare -= p.queued
+	if q.older.spare < 0 {
+		q.older, q.newer = q.newer, generation{}
+	}
+}
+
+// charge returns the part of the session's slot that is for the queue.
+func (q *queue) charge() int64 {
+	const ordinary = 8 << 10 // baseWeight allows for this much.
+	return max(q.older.weight+q.newer.weight-ordinary, 0)
 }
 
 // chargeQueue runs when go-sdk has served a POST in a session. If there is no room for
 // what the SDK keeps of it, it ends the session and returns false. The caller holds the table's lock.
 func (q *request) chargeQueue() (fits bool) {
-	const ordinary = 8 << 10 // baseWeight allows for this much.
 	t, e := q.table, q.entry
 	if e.gone() || q.Status()/100 == 4 { // A message that is refused is not queued.
 		return true
 	}
-	weight, batched := q.queuedWeight(), q.weighed.batched.Load()
-	more := max(weight-ordinary, 0)
-	answered := q.Status() == http.StatusOK
-	switch {
-	case batched > 0:
-		e.queue.spare += batched
-	case e.queue.spare > 0:
-		if answered { // Any other message may not have been queued.
-			e.queue.spare--
-		}
-	case answered && q.postsBefore == e.queue.posts:
-		more -= e.queue.weight // It was queued after all that has been charged, and so has replaced that.
-	default:
-		more = max(more-e.queue.weight, 0) // The queue holds either this message or the one before.
+	p := queuedPOST{weight: q.queuedWeight(), batched: q.weighed.batched.Load(), alone: q.postsBefore == e.queue.posts}
+	if q.Status() == http.StatusOK { // It held a call.
+		p.queued = max(q.rec.Exchange.Messages(), 1)
 	}
-	e.queue.posts++
-	e.queue.weight += more
-	if more == 0 {
+	before := e.queue.charge()
+	e.queue.add(p)
+	room, g := size{bytes: e.queue.charge() - before}, e.slot.group
+	if room.bytes == 0 {
 		return true
 	}
 	// It is too late to refuse a message that is over the limit for one request. It may still use room that is free.
-	room, g := size{bytes: more}, e.slot.group
-	fits = (weight <= t.mostWeight() || g.fits(room) && g.parent.fits(room)) && t.grow(&e.slot, room) == nil
+	fits = (p.weight <= t.mostWeight() || g.fits(room) && g.parent.fits(room)) && t.grow(&e.slot, room) == nil
 	if !fits {
 		t.drop(e, endEvicted)
 	}
@@ -53,8 +84,10 @@ func (q *request) chargeQueue() (fits bool) {
 // queuedWeight returns the weight of the request as the queue holds it. The body is still undecoded there.
 func (q *request) queuedWeight() int64 {
 	body := q.weighed.read.Load()
-	if q.body != nil {
-		body *= 2 // The record may hold the arguments too, as Authorize saw them.
+	// The header leads to the request's record, unless the adapter has seen the only message that there can be.
+	keepsRecord := protocol.AllowsBatch(q.rec.Version) || q.rec.Exchange.Messages() == 0
+	if keepsRecord && len(q.rec.Approvals) > 0 {
+		body *= 2 // The record holds the arguments too, as Authorize saw them.
 	}
 	return body + int64(q.weighed.batched.Load())*containerWeight + q.headerWeight + int64(len(q.r.RequestURI))
 }

@@ -105,6 +105,77 @@ func TestBatchIsNotChargedForEver(t *testing.T) {
 	}
 }
 
+// batchOf returns n messages in q's session, each with an id of its own in place of %d.
+func batchOf(q load.Request, n int, message string) load.Request {
+	messages := make([]string, n)
+	for id := range messages {
+		messages[id] = fmt.Sprintf(message, id)
+	}
+	q.Body = "[" + strings.Join(messages, ",") + "]"
+	return q
+}
+
+const ping = `{"jsonrpc":"2.0","id":%d,"method":"ping"}`
+
+func TestClientThatKeepsBatchingKeepsItsSessions(t *testing.T) {
+	call := `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"echo","arguments":{"arg":"` + strings.Repeat("x", 10<<10) + `"}}}`
+	for _, tc := range []struct{ batched, singles int }{{2, 0}, {2, 1}, {10, 0}, {10, 2}} {
+		t.Run(fmt.Sprintf("%+v", tc), func(t *testing.T) {
+			h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+			other, q := must(load.Open(h, "ann")), must(load.Open(h, "ann"))
+			for sent := 0; sent < 200 && !t.Failed(); sent += tc.batched { // They add up to twice the share.
+				wantStatus(t, "a batch", h, withBatches(batchOf(q, tc.batched, call)), 200)
+				for range tc.singles {
+					wantStatus(t, "a call", h, withBatches(q), 200)
+				}
+			}
+			wantStatus(t, "the other session", h, other.Incoming(), 200)
+		})
+	}
+}
+
+func TestShortCallsThatFillABatchsSparePlacesAreCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
+			q := must(load.Open(h, token))
+			accepted := load.Serve(h, withBatches(batchOf(q, 40, ping))).Code == 200
+			for id := range 20 {
+				accepted = accepted && load.Serve(h, q.Echo(id, payload).Incoming()).Code == 200
+			}
+			return accepted
+		}, ann, strings.Repeat("x", 5<<10), 30, 5<<18)
+	})
+}
+
+// The SDK does not queue a client's answers, so they take no message's place.
+func TestBatchStaysChargedAfterBatchesOfAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
+			q := must(load.Open(h, token))
+			heavy := batchOf(q, 40, `{"jsonrpc":"2.0","id":%d,"method":"ping","params":{"_meta":{"x":"`+payload+`"}}}`)
+			answers := batchOf(q, 60, `{"jsonrpc":"2.0","id":%d,"result":{}}`)
+			answers.Body = strings.Replace(answers.Body, `"result":{}`, `"method":"ping"`, 1)
+			return load.Serve(h, withBatches(heavy)).Code == 200 && load.Serve(h, withBatches(answers)).Code == 200
+		}, ann, strings.Repeat("x", 5<<10), 30, 5<<18)
+	})
+}
+
+func TestMessageThatAPolicyHasReadIsChargedOnce(t *testing.T) {
+	for name, policy := range map[string]middleware.ScopePolicy{
+		"Tools":     {Tools: map[string][]string{"echo": {}}},
+		"Authorize": {Authorize: func(context.Context, middleware.Target) error { return nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare, Scopes: policy}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+			q := must(load.Open(h, "ann"))
+			wantStatus(t, "a call of over half the share", h, q.Echo(1, strings.Repeat("x", 600<<10)).Incoming(), 200)
+			wantStatus(t, "the next call", h, q.Incoming(), 200)
+		})
+	}
+}
+
 func TestAllThatIsQueuedWithAMessageIsCharged(t *testing.T) {
 	allow := middleware.ScopePolicy{Authorize: func(context.Context, middleware.Target) error { return nil }}
 	for name, tc := range map[string]struct {
@@ -115,6 +186,10 @@ func TestAllThatIsQueuedWithAMessageIsCharged(t *testing.T) {
 		"the arguments that Authorize saw": {allow, func(q load.Request, payload string) *http.Request {
 			q.Body = strings.Replace(q.Body, `"arg"`, `"x":"`+payload+`","arg"`, 1)
 			return withBatches(q)
+		}},
+		"the same, of a call that the SDK cannot decode": {allow, func(q load.Request, payload string) *http.Request {
+			q.Body = strings.NewReplacer(`"arg"`, `"x":"`+payload+`","arg"`, `"name"`, `"_meta":1,"name"`).Replace(q.Body)
+			return q.Incoming()
 		}},
 		"the room of each small message in a batch": {request: func(q load.Request, payload string) *http.Request {
 			q.Body = "[" + strings.Repeat(`{"jsonrpc":"2.0","method":"notifications/roots/list_changed"},`, len(payload)/200) + q.Body + "]"
