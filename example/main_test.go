@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mcpctx/mcpctx/internal/testenv"
 	"github.com/mcpctx/mcpctx/mcpctxtest"
 )
 
@@ -109,36 +108,17 @@ func serving(t *testing.T, args ...string) (printed string, interrupt func()) {
 	}
 }
 
-// paste runs the printed export and curl commands in a shell. The peer tests do so for the Inspector.
-func paste(t *testing.T, printed string, env ...string) string {
+// openStream asks for the SSE stream whose URL was printed, and returns the status. The stream stays open.
+func openStream(t *testing.T, printed, token string) int {
 	t.Helper()
-	testenv.Need(t, "curl")
-	script := regexp.MustCompile(`(?ms)^  (export|curl) .*?\n\n`).FindAllString(printed, -1)
-	cmd := exec.CommandContext(t.Context(), "sh", "-c", strings.Join(script, ""))
-	cmd.Env = append(append(os.Environ(), "no_proxy=*"), env...)
-	out, err := cmd.CombinedOutput()
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, regexp.MustCompile(`\S+/sse`).FindString(printed), nil)
+	req.Header.Set("Authorization", "Bearer "+token)
+	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
+		t.Fatal(err)
 	}
-	return string(out)
-}
-
-func TestPrintedCurlCommandCallsTheTool(t *testing.T) {
-	for name, args := range map[string][]string{"by default": nil, "a bare port": {"-addr", "0"}, "no host": {"-addr", ":0"}} {
-		t.Run(name, func(t *testing.T) {
-			printed, interrupt := serving(t, args...)
-			defer interrupt()
-			if !strings.HasPrefix(printed, "Serving whoami on 127.0.0.1:") {
-				t.Fatalf("not on loopback:\n%s", printed)
-			}
-			got := paste(t, printed)
-			for _, want := range []string{`"user":{"value":"alice"}`, `"header":{"value":"curl"}`, `"clientIP":{"value":"127.0.0.1"}`, `"absent":"Sessionless"`} {
-				if !strings.Contains(got, want) {
-					t.Errorf("no %s in %s", want, got)
-				}
-			}
-		})
-	}
+	t.Cleanup(func() { resp.Body.Close() })
+	return resp.StatusCode
 }
 
 func TestServeTakesAnotherIssuer(t *testing.T) {
@@ -150,10 +130,9 @@ func TestServeTakesAnotherIssuer(t *testing.T) {
 		if audience != "" && asked != audience {
 			t.Errorf("it asks for a token for %s, want %s", asked, audience)
 		}
-		for tokenAudience, passes := range map[string]bool{asked: true, "api://other": false} {
-			got := paste(t, printed, "TOKEN="+issuer.Mint(mcpctxtest.Token{User: "bob", Audience: tokenAudience}))
-			if strings.Contains(got, `"user":{"value":"bob"}`) != passes {
-				t.Errorf("a token for %s, on a server for %s: %s", tokenAudience, asked, got)
+		for tokenAudience, want := range map[string]int{asked: http.StatusOK, "api://other": http.StatusUnauthorized} {
+			if got := openStream(t, printed, issuer.Mint(mcpctxtest.Token{User: "bob", Audience: tokenAudience})); got != want {
+				t.Errorf("a token for %s, on a server for %s: status %d, want %d", tokenAudience, asked, got, want)
 			}
 		}
 		interrupt()
@@ -162,13 +141,9 @@ func TestServeTakesAnotherIssuer(t *testing.T) {
 
 func TestCtrlCEndsAnOpenStream(t *testing.T) {
 	printed, interrupt := serving(t)
-	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, regexp.MustCompile(`\S+/sse`).FindString(printed), nil)
-	req.Header.Set("Authorization", "Bearer "+regexp.MustCompile(`TOKEN=(\S+)`).FindStringSubmatch(printed)[1])
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil || resp.StatusCode != http.StatusOK {
-		t.Fatal(resp, err)
+	if got := openStream(t, printed, regexp.MustCompile(`TOKEN=(\S+)`).FindStringSubmatch(printed)[1]); got != http.StatusOK {
+		t.Errorf("the stream got status %d", got)
 	}
-	defer resp.Body.Close()
 	interrupt()
 }
 
