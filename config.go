@@ -77,8 +77,8 @@ type Config struct {
 	Secrets []string
 	// Calls limits requestState, confirmations and tasks.
 	Calls CallOptions
-	// Store is what replicas share: confirmations, sign-outs and notices. With none, they hold
-	// in this process only. Sessions have their own setting, Session.Store.
+	// Store is what replicas share: confirmations, sign-outs and notifications. With none, they
+	// hold in this process only. Sessions have their own setting, Session.Store.
 	Store store.Store
 	// RememberSignOut is how long [Stack.SignOut] keeps refusing a user's older tokens.
 	// It must be no less than the life of a token. The default is 30 days.

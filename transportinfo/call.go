@@ -20,7 +20,9 @@ type CallInfo struct {
 	ClientName    string
 	ClientVersion string
 
-	Meta map[string]any // params._meta, as encoding/json decodes it
+	// Meta is params._meta, as encoding/json decodes it. It is a copy of what reached
+	// the adapter, so later changes by middleware or a handler do not show here.
+	Meta map[string]any
 }
 
 var errNoCall = record.Missing(absent.NotInstalled, "no call info: only an adapter knows it; use gosdk.Wrap, "+
