@@ -12,7 +12,7 @@ import (
 
 // A queue is an estimate of what go-sdk's queue holds for a session. The table's lock guards it.
 //
-// When the slice is replaced cannot be seen, only by when it must have been. So messages are counted in two
+// We cannot see when the slice is replaced, only when it must be full. So messages are counted in two
 // generations. Once the older one's spare places are used up it is forgotten, and the newer one takes its place.
 type queue struct {
 	older, newer generation
@@ -21,8 +21,10 @@ type queue struct {
 
 // A generation is the messages of one or more POSTs in a row.
 type generation struct {
-	weight int64
-	spare  int32 // at most how many more messages fit in the slice that holds them
+	weight   int64
+	heaviest int64 // the weight of its heaviest POST
+	batched  int32 // the number of messages in its largest batch
+	spare    int32 // at most how many more messages fit in the slice that holds them
 }
 
 // A queuedPOST is what one POST has done to the queue.
@@ -41,14 +43,21 @@ func (q *queue) add(p queuedPOST) {
 		q.older.weight = max(q.older.weight, p.weight) // The queue holds either this message or the one before.
 		return
 	}
-	q.newer.weight += p.weight
-	// A full slice grows to twice the messages that wait, and the allocator rounds that up.
-	q.newer.spare = max(q.newer.spare-p.queued, p.batched+p.batched/4)
+	g := &q.newer
+	g.heaviest, g.batched = max(g.heaviest, p.weight), max(g.batched, p.batched)
+	// POSTs that hold no call never end a generation, but the slice cannot hold more of them than it has places.
+	batch := max(q.older.batched, g.batched)
+	g.weight = min(g.weight+p.weight, g.heaviest*int64(1+batch+sparePlaces(batch)))
+	g.spare = max(g.spare-p.queued, sparePlaces(p.batched))
 	q.older.spare -= p.queued
 	if q.older.spare < 0 {
 		q.older, q.newer = q.newer, generation{}
 	}
 }
+
+// sparePlaces returns at most how many places a batch leaves free. At worst the slice grows for the batch's last
+// message, to twice the number that wait before it, and the allocator adds up to an eighth.
+func sparePlaces(batched int32) int32 { return max(batched+batched/4-2, 0) }
 
 // charge returns the part of the session's slot that is for the queue.
 func (q *queue) charge() int64 {

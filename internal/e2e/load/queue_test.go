@@ -134,6 +134,31 @@ func TestClientThatKeepsBatchingKeepsItsSessions(t *testing.T) {
 	}
 }
 
+func TestSessionThatHasBatchedIsNotChargedMoreThanItsQueueCanHold(t *testing.T) {
+	const notification = `{"jsonrpc":"2.0","method":"notifications/roots/list_changed"}`
+	call := load.Request{}.Echo(1, strings.Repeat("x", 600<<10)).Body
+	for name, tc := range map[string]struct {
+		batched       int
+		body          string
+		times, status int
+	}{
+		"answers":                  {10, `{"jsonrpc":"2.0","id":1,"result":{}}`, 800, 202},
+		"notifications":            {10, notification, 800, 202},
+		"batches of notifications": {10, "[" + notification + "," + notification + "]", 800, 202},
+		"large calls":              {2, call, 3, 200},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+			q := must(load.Open(h, "ann"))
+			wantStatus(t, "the batch", h, withBatches(batchOf(q, tc.batched, ping)), 200)
+			q.Body = tc.body
+			for sent := 0; sent < tc.times && !t.Failed(); sent++ {
+				wantStatus(t, "a later POST", h, withBatches(q), tc.status)
+			}
+		})
+	}
+}
+
 func TestShortCallsThatFillABatchsSparePlacesAreCharged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
