@@ -102,7 +102,7 @@ func redeem(h http.Header) *record.Record {
 	defer t.mu.Unlock()
 	rec := t.rec
 	if rec != nil {
-		rec.Exchange.CountMessage()
+		rec.Exchange.CountHandledMessage()
 	}
 	t.redeemed = true
 	t.dropIfUsed()

@@ -10,15 +10,15 @@ import (
 // An Exchange is what all the copies of an HTTP request's record share: the
 // facts that are learnt only after the wrapped handler has been called.
 type Exchange struct {
-	uri    string
-	id     RequestID
-	over   bool // it belongs to the remnant of a request that has returned
-	opener atomic.Bool
-	kept   atomic.Bool  // see MarkKept
-	seen   atomic.Int32 // see CountMessage
-	opened atomic.Pointer[Session]
-	closer atomic.Pointer[func()]
-	parsed atomic.Pointer[parsedBody] // nil once the request has returned
+	uri     string
+	id      RequestID
+	over    bool // it belongs to the remnant of a request that has returned
+	opener  atomic.Bool
+	kept    atomic.Bool  // see MarkKept
+	handled atomic.Int32 // see CountHandledMessage
+	opened  atomic.Pointer[Session]
+	closer  atomic.Pointer[func()]
+	parsed  atomic.Pointer[parsedBody] // nil once the request has returned
 
 	innermost atomic.Pointer[Record]  // of the middleware that is nearest to the handler
 	contexts  atomic.Pointer[carrier] // the newest of the list of contexts that HTTP middleware made
@@ -65,11 +65,11 @@ func (x *Exchange) Path() string {
 // ReachedGoSDK reports whether the request has passed through the go-sdk adapter.
 func (x *Exchange) ReachedGoSDK() bool { return x.innermost.Load().Ran&StepAdapter != 0 }
 
-// CountMessage notes that go-sdk has begun to handle one more of the request's messages.
-func (x *Exchange) CountMessage() { x.seen.Add(1) }
+// CountHandledMessage notes that go-sdk has begun to handle one more of the request's messages.
+func (x *Exchange) CountHandledMessage() { x.handled.Add(1) }
 
-// Messages returns how often CountMessage has been called.
-func (x *Exchange) Messages() int32 { return x.seen.Load() }
+// HandledMessages returns how often CountHandledMessage has been called.
+func (x *Exchange) HandledMessages() int32 { return x.handled.Load() }
 
 // track notes a context that may be, or lead to, the one that the SDK is given.
 func (x *Exchange) track(c *carrier) {

@@ -36,22 +36,21 @@ type queuedPOST struct {
 }
 
 // add counts p's messages.
-func (q *queue) add(p queuedPOST) {
-	q.posts++
-	noSpare := p.batched == 0 && q.older.spare == 0 && q.newer == generation{}
+func (held *queue) add(p queuedPOST) {
+	held.posts++
+	noSpare := p.batched == 0 && held.older.spare == 0 && held.newer == generation{}
 	if noSpare && (p.queued == 0 || !p.alone) {
-		q.older.weight = max(q.older.weight, p.weight) // The queue holds either this message or the one before.
+		held.older.weight = max(held.older.weight, p.weight) // The queue holds either this message or the one before.
 		return
 	}
-	g := &q.newer
-	g.heaviest, g.batched = max(g.heaviest, p.weight), max(g.batched, p.batched)
+	held.newer.heaviest, held.newer.batched = max(held.newer.heaviest, p.weight), max(held.newer.batched, p.batched)
 	// POSTs that hold no call never end a generation, but the slice cannot hold more of them than it has places.
-	batch := max(q.older.batched, g.batched)
-	g.weight = min(g.weight+p.weight, g.heaviest*int64(1+batch+sparePlaces(batch)))
-	g.spare = max(g.spare-p.queued, sparePlaces(p.batched))
-	q.older.spare -= p.queued
-	if q.older.spare < 0 {
-		q.older, q.newer = q.newer, generation{}
+	batch := max(held.older.batched, held.newer.batched)
+	held.newer.weight = min(held.newer.weight+p.weight, held.newer.heaviest*int64(1+batch+sparePlaces(batch)))
+	held.newer.spare = max(held.newer.spare-p.queued, sparePlaces(p.batched))
+	held.older.spare -= p.queued
+	if held.older.spare < 0 {
+		held.older, held.newer = held.newer, generation{}
 	}
 }
 
@@ -60,9 +59,9 @@ func (q *queue) add(p queuedPOST) {
 func sparePlaces(batched int32) int32 { return max(batched+batched/4-2, 0) }
 
 // charge returns the part of the session's slot that is for the queue.
-func (q *queue) charge() int64 {
+func (held *queue) charge() int64 {
 	const ordinary = 8 << 10 // baseWeight allows for this much.
-	return max(q.older.weight+q.newer.weight-ordinary, 0)
+	return max(held.older.weight+held.newer.weight-ordinary, 0)
 }
 
 // chargeQueue runs when go-sdk has served a POST in a session. If there is no room for
@@ -74,7 +73,7 @@ func (q *request) chargeQueue() (fits bool) {
 	}
 	p := queuedPOST{weight: q.queuedWeight(), batched: q.weighed.batched.Load(), alone: q.postsBefore == e.queue.posts}
 	if q.Status() == http.StatusOK { // It held a call.
-		p.queued = max(q.rec.Exchange.Messages(), 1)
+		p.queued = max(q.rec.Exchange.HandledMessages(), 1)
 	}
 	before := e.queue.charge()
 	e.queue.add(p)
@@ -94,7 +93,7 @@ func (q *request) chargeQueue() (fits bool) {
 func (q *request) queuedWeight() int64 {
 	body := q.weighed.read.Load()
 	// The header leads to the request's record, unless the adapter has seen the only message that there can be.
-	keepsRecord := protocol.AllowsBatch(q.rec.Version) || q.rec.Exchange.Messages() == 0
+	keepsRecord := protocol.AllowsBatch(q.rec.Version) || q.rec.Exchange.HandledMessages() == 0
 	if keepsRecord && len(q.rec.Approvals) > 0 {
 		body *= 2 // The record holds the arguments too, as Authorize saw them.
 	}

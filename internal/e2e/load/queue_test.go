@@ -18,6 +18,14 @@ import (
 
 // These tests are of the messages that go-sdk keeps in an idle session's queue.
 
+var noPolicy middleware.ScopePolicy
+
+// smallShareOnGoSDK returns go-sdk's echo server, behind a stack that gives each user smallShare.
+func smallShareOnGoSDK(t *testing.T, policy middleware.ScopePolicy) http.Handler {
+	stack := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare, Scopes: policy})
+	return stack.Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+}
+
 // withBatches returns q in the last revision that has batches.
 func withBatches(q load.Request) *http.Request {
 	r := q.Incoming()
@@ -82,7 +90,7 @@ func TestLastMessageOverAQuarterOfTheShareIsChargedInFullAndEndsNoOtherSession(t
 // After a batch, go-sdk's queue has room to spare, and a later message does not take the place of the earlier ones.
 func TestBatchStaysChargedAfterAShortMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+		h := smallShareOnGoSDK(t, noPolicy)
 		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
 			q, err := load.Open(h, token)
 			if err != nil {
@@ -96,7 +104,7 @@ func TestBatchStaysChargedAfterAShortMessage(t *testing.T) {
 }
 
 func TestBatchIsNotChargedForEver(t *testing.T) {
-	h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+	h := smallShareOnGoSDK(t, noPolicy)
 	q := must(load.Open(h, "ann"))
 	q.Body = "[" + q.Body + "]"
 	wantStatus(t, "the batch", h, withBatches(q), 200)
@@ -121,7 +129,7 @@ func TestClientThatKeepsBatchingKeepsItsSessions(t *testing.T) {
 	call := `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"echo","arguments":{"arg":"` + strings.Repeat("x", 10<<10) + `"}}}`
 	for _, tc := range []struct{ batched, singles int }{{2, 0}, {2, 1}, {10, 0}, {10, 2}} {
 		t.Run(fmt.Sprintf("%+v", tc), func(t *testing.T) {
-			h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+			h := smallShareOnGoSDK(t, noPolicy)
 			other, q := must(load.Open(h, "ann")), must(load.Open(h, "ann"))
 			for sent := 0; sent < 200 && !t.Failed(); sent += tc.batched { // They add up to twice the share.
 				wantStatus(t, "a batch", h, withBatches(batchOf(q, tc.batched, call)), 200)
@@ -148,7 +156,7 @@ func TestSessionThatHasBatchedIsNotChargedMoreThanItsQueueCanHold(t *testing.T) 
 		"large calls":              {2, call, 3, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+			h := smallShareOnGoSDK(t, noPolicy)
 			q := must(load.Open(h, "ann"))
 			wantStatus(t, "the batch", h, withBatches(batchOf(q, tc.batched, ping)), 200)
 			q.Body = tc.body
@@ -159,9 +167,9 @@ func TestSessionThatHasBatchedIsNotChargedMoreThanItsQueueCanHold(t *testing.T) 
 	}
 }
 
-func TestShortCallsThatFillABatchsSparePlacesAreCharged(t *testing.T) {
+func TestShortCallsAfterABatchAreCharged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+		h := smallShareOnGoSDK(t, noPolicy)
 		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
 			q := must(load.Open(h, token))
 			accepted := load.Serve(h, withBatches(batchOf(q, 40, ping))).Code == 200
@@ -174,9 +182,9 @@ func TestShortCallsThatFillABatchsSparePlacesAreCharged(t *testing.T) {
 }
 
 // The SDK does not queue a client's answers, so they take no message's place.
-func TestBatchStaysChargedAfterBatchesOfAnswers(t *testing.T) {
+func TestBatchStaysChargedAfterABatchOfAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+		h := smallShareOnGoSDK(t, noPolicy)
 		wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
 			q := must(load.Open(h, token))
 			heavy := batchOf(q, 40, `{"jsonrpc":"2.0","id":%d,"method":"ping","params":{"_meta":{"x":"`+payload+`"}}}`)
@@ -193,7 +201,7 @@ func TestMessageThatAPolicyHasReadIsChargedOnce(t *testing.T) {
 		"Authorize": {Authorize: func(context.Context, middleware.Target) error { return nil }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare, Scopes: policy}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+			h := smallShareOnGoSDK(t, policy)
 			q := must(load.Open(h, "ann"))
 			wantStatus(t, "a call of over half the share", h, q.Echo(1, strings.Repeat("x", 600<<10)).Incoming(), 200)
 			wantStatus(t, "the next call", h, q.Incoming(), 200)
@@ -223,7 +231,7 @@ func TestAllThatIsQueuedWithAMessageIsCharged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				h := load.NewStack(t, mcpctx.Config{Verifier: byName, Session: smallShare, Scopes: tc.policy}).Wrap(echoServer(harness.GoSDK).HTTP(harness.Stateful))
+				h := smallShareOnGoSDK(t, tc.policy)
 				wantBounded(t, h, func(_ context.Context, h http.Handler, token, payload string) bool {
 					q, err := load.Open(h, token)
 					return err == nil && load.Serve(h, tc.request(q, payload)).Code == 200
